@@ -1,0 +1,129 @@
+package mpi
+
+import (
+	"errors"
+	"math"
+	"os"
+)
+
+// Comm is a communicator. Copies name the same one. The zero value is not usable.
+type Comm struct {
+	lib    *Library
+	handle uintptr
+	cuda   cudaContext
+}
+
+// World returns MPI_COMM_WORLD.
+func (l *Library) World() Comm { return Comm{lib: l, handle: l.handles.world} }
+
+// Self returns MPI_COMM_SELF.
+func (l *Library) Self() Comm { return Comm{lib: l, handle: l.handles.self} }
+
+// ask calls a function that stores one int about the communicator.
+func (c Comm) ask(f function) (int, error) {
+	out, err := c.lib.call(f, 1, c.handle)
+	return cInt(out[0]), err
+}
+
+// Rank returns this process's rank.
+func (c Comm) Rank() (int, error) { return c.ask(fnCommRank) }
+
+// Size returns the number of ranks.
+func (c Comm) Size() (int, error) { return c.ask(fnCommSize) }
+
+// IsInter reports whether c is an intercommunicator.
+func (c Comm) IsInter() (bool, error) {
+	inter, err := c.ask(fnCommTestInter)
+	return inter != 0, err
+}
+
+// TagBound returns the largest tag that a message may have.
+func (c Comm) TagBound() (int, error) {
+	// The bound holds for every communicator, but only the world is sure to carry it.
+	out, err := c.lib.call(fnCommGetAttr, 2, c.lib.handles.world, uintptr(c.lib.tagUB))
+	if err != nil {
+		return 0, err
+	}
+	if out[1] == 0 {
+		return 0, errors.New("mpi: MPI_Comm_get_attr: MPI_COMM_WORLD has no MPI_TAG_UB")
+	}
+	return peekInt(out[0]), nil
+}
+
+// ReturnErrors makes calls on c, and on communicators made from it later, return their errors.
+// Without it an error ends the job.
+func (c Comm) ReturnErrors() error { return c.setHandler(c.lib.handles.errorsReturn) }
+
+func (c Comm) setHandler(handler uintptr) error {
+	_, err := c.lib.call(fnCommSetErrhandler, 0, c.handle, handler)
+	return err
+}
+
+// PendingComm is a communicator that Idup has started to make.
+type PendingComm struct {
+	request Request
+	cell    uintptr // C memory for the handle, which MPI may write until the request ends
+	comm    Comm
+	err     error
+}
+
+// Idup starts to duplicate c. It is collective, and does not wait for the other ranks.
+func (c Comm) Idup() (*PendingComm, error) {
+	cell := alloc(wordSize)
+	request, err := c.start(&check{f: fnCommIdup}, c.handle, cell)
+	if err != nil {
+		free(cell)
+		return nil, err
+	}
+	return &PendingComm{request: request, cell: cell}, nil
+}
+
+// Test advances the duplication and reports whether it has ended, with the new communicator or
+// an error. After that it keeps giving the same results.
+func (p *PendingComm) Test() (Comm, bool, error) {
+	if p.cell != 0 {
+		lib := p.request.lib
+		_, done, err := p.request.Test()
+		if !done {
+			return Comm{}, false, err
+		}
+		if p.err = err; err == nil {
+			p.comm = Comm{lib: lib, handle: peekWord(p.cell)}
+			free(p.cell) // after a failure, MPI may still hold the address
+		}
+		p.cell = 0
+	}
+	return p.comm, true, p.err
+}
+
+// Split returns the communicator of the ranks that pass the same color, in order of key. A rank
+// that passes a negative color joins none, and gets false. Color and key must fit in 32 bits.
+// Split is collective and blocks; below MPI_THREAD_MULTIPLE, so do all other calls meanwhile.
+func (c Comm) Split(color, key int) (Comm, bool, error) {
+	if color < 0 {
+		color = undefined
+	}
+	k := check{f: fnCommSplit}
+	colorArg, keyArg := k.atLeast(undefined, "color", color), k.atLeast(math.MinInt32, "key", key)
+	if k.err != nil {
+		return Comm{}, false, k.err
+	}
+	out, err := c.lib.call(fnCommSplit, 1, c.handle, colorArg, keyArg)
+	if err != nil || out[0] == c.lib.handles.commNull {
+		return Comm{}, false, err
+	}
+	return Comm{lib: c.lib, handle: out[0]}, true, nil
+}
+
+// Free releases a communicator that Idup or Split made. Its open requests still run to their
+// end. Neither c nor a copy may be used afterwards.
+func (c Comm) Free() error { return c.lib.callOn(fnCommFree, c.handle, cudaContext{}) }
+
+// Abort ends the job with the given exit code, and does not return. It is the one call that does
+// not wait for the mutex, whose holder may be blocked on a peer.
+func (c Comm) Abort(code int) {
+	if l := c.lib; l.Initialized() && !l.Finalized() {
+		invoke(newFrame(l.fns[fnAbort], 0, c.handle, uintptr(code)))
+	}
+	os.Exit(code)
+}

@@ -1,0 +1,75 @@
+package mpi
+
+import (
+	"os"
+	"strings"
+)
+
+// gpuSupportCUDA is MPICH's MPIX_GPU_SUPPORT_CUDA.
+const gpuSupportCUDA = 0
+
+// answer is what the library said to a question that not every library takes.
+type answer uint8
+
+const (
+	unanswered answer = iota
+	no
+	yes
+)
+
+func answerOf(b bool) answer {
+	if b {
+		return yes
+	}
+	return no
+}
+
+// CUDAAware reports whether point-to-point calls take CUDA device addresses. In doubt it says no.
+// Either way, why is a short clause for users. MPI must be running.
+func (l *Library) CUDAAware() (ok bool, why string) {
+	locked, err := l.enter(fnQueryThread)
+	if err != nil {
+		return false, l.name + " is not running"
+	}
+	defer l.leave(locked)
+
+	var query, enabled answer
+	if fn := dlsym("MPIX_Query_cuda_support"); fn != 0 {
+		query = answerOf(cInt(invoke(newFrame(fn, 0)).value) != 0)
+	} else if fn := dlsym("MPIX_GPU_query_support"); fn != 0 {
+		r := invoke(newFrame(fn, 1, gpuSupportCUDA))
+		query = answerOf(cInt(r.value) == 0 && r.out[0] != 0)
+	}
+	if addr := dlsym("opal_cuda_support"); addr != 0 {
+		enabled = answerOf(peek(addr, 1)[0] != 0) // a C bool
+	}
+	return judgeCUDA(l.name, query, enabled, os.Getenv)
+}
+
+// judgeCUDA decides from the library's own query, and from whether Open MPI's run-time switch is
+// enabled: in Open MPI 4.1 the query tells only how the library was built.
+func judgeCUDA(name string, query, enabled answer, env environment) (ok bool, why string) {
+	cray := strings.Contains(name, "CRAY MPICH")
+	switch {
+	case cray && env("MPICH_GPU_SUPPORT_ENABLED") != "1":
+		return false, name + " needs MPICH_GPU_SUPPORT_ENABLED=1 for CUDA support"
+	case query == no:
+		return false, name + " reports no CUDA support"
+	case cray:
+		return true, name + " runs with MPICH_GPU_SUPPORT_ENABLED=1"
+	case query == unanswered:
+		return false, name + " does not say whether it supports CUDA"
+	case enabled == no:
+		return false, name + " has its CUDA support turned off (set OMPI_MCA_opal_cuda_support=true)"
+	}
+	return true, name + " reports CUDA support"
+}
+
+// WithCUDA returns a copy of c whose Isend and Irecv, and the Test and Cancel of their requests,
+// run with a CUDA context current. A context belongs to a thread, and goroutines move, so it is
+// pushed and popped inside the same C call. push and pop are the addresses of the C functions
+// cuCtxPushCurrent and cuCtxPopCurrent. Communicators made from the copy don't inherit this.
+func (c Comm) WithCUDA(push, pop, context uintptr) Comm {
+	c.cuda = cudaContext{push: push, pop: pop, context: context}
+	return c
+}

@@ -1,0 +1,156 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+)
+
+// The values of Library.state: what this package last saw of MPI.
+const (
+	idle     uint32 = iota // not initialised
+	serial                 // running below MPI_THREAD_MULTIPLE
+	multiple               // running at MPI_THREAD_MULTIPLE
+	ended                  // finalised
+)
+
+// flag calls MPI_Initialized or MPI_Finalized, which any thread may do at any time.
+func (l *Library) flag(f function) bool { return invoke(newFrame(l.fns[f], 1)).out[0] != 0 }
+
+// observe returns the state, after noticing if anyone has initialised MPI. The caller holds l.mu.
+func (l *Library) observe() uint32 {
+	if l.state.Load() == idle && l.flag(fnInitialized) && !l.Finalized() {
+		state := serial
+		if level := invoke(newFrame(l.fns[fnQueryThread], 1)).out[0]; cInt(level) == l.threadMultiple {
+			state = multiple
+		}
+		l.state.Store(state)
+	}
+	return l.state.Load()
+}
+
+// Initialized reports whether anyone in the process has initialised MPI. It stays true after
+// MPI is finalised.
+func (l *Library) Initialized() bool { return l.flag(fnInitialized) }
+
+// Finalized reports whether anyone in the process has finalised MPI. Once it has said so, or
+// Finalize has returned, this package's calls return errors where MPI would end the process.
+func (l *Library) Finalized() bool {
+	if !l.flag(fnFinalized) {
+		return false
+	}
+	l.state.Store(ended)
+	return true
+}
+
+// Multiple reports whether MPI is running at the thread level MPI_THREAD_MULTIPLE. Below it, one
+// mutex serialises this package's calls; at it, they take no lock.
+func (l *Library) Multiple() bool {
+	if state := l.state.Load(); state != idle {
+		return state == multiple
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.observe() == multiple
+}
+
+// Init initialises MPI, asking for MPI_THREAD_MULTIPLE, on a thread that it keeps for Finalize.
+// It leaves Go's signal handlers in place. It fails if MPI was initialised before. If the world's
+// size contradicts the launcher's, it finalises MPI again and fails.
+func (l *Library) Init() error {
+	if err := l.start(); err != nil {
+		return err
+	}
+	if err := l.checkWorld(); err != nil {
+		return errors.Join(err, l.Finalize())
+	}
+	return nil
+}
+
+func (l *Library) start() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch l.observe() {
+	case serial, multiple:
+		return fmt.Errorf("mpi: %v: MPI is initialised already", fnInitThread)
+	case ended:
+		return fmt.Errorf("mpi: %v: %w, and can't start again", fnInitThread, errFinalized)
+	}
+	thread := newThread()
+	if err := l.onThread(thread, fnInitThread, 1, 0, 0, uintptr(l.threadMultiple)); err != nil {
+		close(thread)
+		return err
+	}
+	l.mainThread = thread
+	l.observe()
+	return nil
+}
+
+// Finalize finalises an MPI that Init started. It is collective over the world, and no other
+// call may be in progress but those of the AtFinalize functions.
+func (l *Library) Finalize() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	thread := l.mainThread
+	switch {
+	case l.finalizing || l.Finalized():
+		return fmt.Errorf("mpi: %v: %w", fnFinalize, errFinalized)
+	case thread == nil:
+		return fmt.Errorf("mpi: %v: Init did not start MPI", fnFinalize)
+	}
+	defer close(thread)
+	l.mainThread, l.finalizing = nil, true
+	err := l.onThread(thread, fnFinalize, 0)
+	l.finalizing = false
+	l.state.Store(ended)
+	return err
+}
+
+// newThread starts a thread that runs the functions sent to it, until the channel is closed.
+func newThread() chan func() {
+	work := make(chan func())
+	go func() {
+		runtime.LockOSThread()
+		// Unlocking keeps the thread alive. Its exit would run the thread-local destructors of
+		// plug-ins that MPI has unloaded by then.
+		defer runtime.UnlockOSThread()
+		for f := range work {
+			f()
+		}
+	}()
+	return work
+}
+
+// onThread calls MPI_Init_thread or MPI_Finalize on the given thread.
+func (l *Library) onThread(thread chan<- func(), f function, outs int, in ...uintptr) error {
+	result := make(chan int)
+	thread <- func() {
+		var code int
+		keepSignals(func() { code = cInt(invoke(newFrame(l.fns[f], outs, in...)).value) })
+		result <- code
+	}
+	if code := <-result; code != 0 {
+		// Before MPI 4, MPI_Error_string ends a process in which MPI is not running.
+		return &Error{Call: f.String(), Code: code, Text: fmt.Sprintf("error %d from %s", code, l.describe())}
+	}
+	return nil
+}
+
+// AtFinalize arranges for f to run at the start of MPI_Finalize, whoever calls that. MPI still
+// works then, and f may call this package. The functions run last in, first out.
+func (l *Library) AtFinalize(f func()) error {
+	copyFn, deleteFn, value := newHook(func() {
+		if l.finalizing { // then Finalize holds the mutex, and is waiting for this thread
+			l.mu.Unlock()
+			defer l.mu.Lock()
+		}
+		f()
+	})
+	key := alloc(wordSize)
+	defer free(key)
+	if _, err := l.call(fnCommCreateKeyval, 0, copyFn, deleteFn, key, 0); err != nil {
+		return err
+	}
+	_, err := l.call(fnCommSetAttr, 0, l.handles.self, peekWord(key), value)
+	return err
+}

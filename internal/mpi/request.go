@@ -1,0 +1,109 @@
+package mpi
+
+// AnySource, as the source of Irecv, matches a message from any rank.
+const AnySource = -1
+
+// Request is an operation that has started. The zero value is one that has ended. Of the copies
+// of a Request, only one may be used.
+type Request struct {
+	lib        *Library // nil once the request has ended
+	handle     uintptr
+	cuda       cudaContext
+	receive    bool
+	cancelling bool
+}
+
+// Status describes how a request ended. Source, Tag and Bytes are set only for a receive that
+// took a message.
+type Status struct {
+	Source, Tag, Bytes int
+	Cancelled          bool // Cancel withdrew the request before it matched
+}
+
+// Isend starts to send the bytes at addr. There may be at most [math.MaxInt32] of them.
+func (c Comm) Isend(addr uintptr, bytes, to, tag int) (Request, error) {
+	k := check{f: fnIsend}
+	return c.startIn(c.cuda, &k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
+		k.natural("destination", to), k.natural("tag", tag), c.handle)
+}
+
+// Irecv starts to receive a message of at most the given size, from a rank or from [AnySource].
+// The sender must not exceed the size: Open MPI can write all of a longer message before it
+// reports the error.
+func (c Comm) Irecv(addr uintptr, bytes, from, tag int) (Request, error) {
+	k := check{f: fnIrecv}
+	source := uintptr(c.lib.anySource)
+	if from != AnySource {
+		source = k.natural("source", from)
+	}
+	r, err := c.startIn(c.cuda, &k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
+		source, k.natural("tag", tag), c.handle)
+	r.receive = err == nil
+	return r, err
+}
+
+// start calls k's function, whose last parameter is a request, unless k found a wrong argument.
+func (c Comm) start(k *check, in ...uintptr) (Request, error) {
+	return c.startIn(cudaContext{}, k, in...)
+}
+
+// startIn is start with a CUDA context current.
+func (c Comm) startIn(cuda cudaContext, k *check, in ...uintptr) (Request, error) {
+	if k.err != nil {
+		return Request{}, k.err
+	}
+	f := newFrame(c.lib.fns[k.f], 1, in...)
+	f.cuda = cuda
+	out, err := c.lib.run(k.f, f)
+	if err != nil {
+		return Request{}, err
+	}
+	return Request{lib: c.lib, handle: out[0], cuda: cuda}, nil
+}
+
+// Test advances MPI and reports whether the request has ended. The call that sees it end gets
+// the Status, or the error, and sets r to the zero value. An error with false means that the
+// CUDA context could not be made current, and the request is still open.
+func (r *Request) Test() (Status, bool, error) {
+	l := r.lib
+	if l == nil {
+		return Status{}, true, nil
+	}
+	f := testFrame{test: l.fns[fnTest], request: r.handle, cuda: r.cuda}
+	if r.receive {
+		f.getCount, f.byteType = l.fns[fnGetCount], l.handles.byteType
+	}
+	if r.cancelling {
+		f.testCancelled = l.fns[fnTestCancelled]
+	}
+	locked, err := l.enter(fnTest)
+	if err != nil {
+		*r = Request{}
+		return Status{}, true, err
+	}
+	t := invokeTest(f)
+	err = l.failure(fnTest, t.code, t.cuda)
+	l.leave(locked)
+	if !t.done && t.code == 0 {
+		return Status{}, false, err
+	}
+
+	s := Status{Cancelled: t.cancelled}
+	if r.receive && !t.cancelled && err == nil {
+		s.Source, s.Tag, s.Bytes = int(t.status[l.statusSource/4]), int(t.status[l.statusTag/4]), t.count
+	}
+	*r = Request{}
+	return s, true, err
+}
+
+// Cancel asks MPI to withdraw a receive that has not matched. The caller must still call Test
+// until the request ends, and the Status then says whether it was withdrawn. Cancel does nothing
+// to other requests: MPI can't withdraw a collective, and no library does so reliably for a send.
+func (r *Request) Cancel() error {
+	if !r.receive || r.cancelling {
+		return nil
+	}
+	err := r.lib.callOn(fnCancel, r.handle, r.cuda)
+	r.cancelling = err == nil
+	return err
+}
