@@ -51,7 +51,8 @@ func (c Comm) TagBound() (int, error) {
 }
 
 // ReturnErrors makes calls on c, and on communicators made from it later, return their errors.
-// Without it an error ends the job.
+// Without it an error ends the job. MPICH 4.0 gives the errors of Test to the world's handler,
+// whichever communicator the request is on.
 func (c Comm) ReturnErrors() error { return c.setHandler(c.lib.handles.errorsReturn) }
 
 func (c Comm) setHandler(handler uintptr) error {
