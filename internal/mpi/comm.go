@@ -69,6 +69,9 @@ type PendingComm struct {
 }
 
 // Idup starts to duplicate c. It is collective, and does not wait for the other ranks.
+//
+// Start no other collective on c until it has ended. Open MPI runs collectives of its own on c
+// as the duplication advances, and they get matched with the caller's.
 func (c Comm) Idup() (*PendingComm, error) {
 	cell := alloc(wordSize)
 	request, err := c.start(&check{f: fnCommIdup}, c.handle, cell)

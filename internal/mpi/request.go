@@ -1,6 +1,6 @@
 package mpi
 
-// AnySource, as the source of Irecv, matches a message from any rank.
+// AnySource is the source for Irecv that matches a message from any rank.
 const AnySource = -1
 
 // Request is an operation that has started. The zero value is one that has ended. Of the copies
