@@ -1,0 +1,119 @@
+// The part of the CUDA driver API that Ferry uses, declared here so that the
+// build needs no CUDA toolkit. Handles are pointer-sized integers.
+#ifndef FERRY_CUDA_API_H
+#define FERRY_CUDA_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uintptr_t handle;
+typedef struct { char bytes[64]; } ipc_handle;
+
+// Each entry is a symbol, with its version, and its parameters. All return a CUresult.
+#define FERRY_CUDA_REQUIRED(X) \
+  X(cuInit, unsigned) \
+  X(cuGetErrorName, int, const char **) \
+  X(cuGetErrorString, int, const char **) \
+  X(cuDeviceGetCount, int *) \
+  X(cuDeviceGet, int *, int) \
+  X(cuDeviceGetName, char *, int, int) \
+  X(cuDevicePrimaryCtxRetain, handle *, int) \
+  X(cuDevicePrimaryCtxRelease_v2, int) \
+  X(cuCtxPushCurrent_v2, handle) \
+  X(cuCtxPopCurrent_v2, handle *) \
+  X(cuCtxGetDevice, int *) \
+  X(cuCtxSynchronize, void) \
+  X(cuCtxEnablePeerAccess, handle, unsigned) \
+  X(cuCtxGetStreamPriorityRange, int *, int *) \
+  X(cuPointerGetAttributes, unsigned, int *, void **, handle) \
+  X(cuMemGetInfo_v2, size_t *, size_t *) \
+  X(cuMemAlloc_v2, handle *, size_t) \
+  X(cuMemAllocManaged, handle *, size_t, unsigned) \
+  X(cuMemAllocAsync, handle *, size_t, handle) \
+  X(cuMemFree_v2, handle) \
+  X(cuMemHostAlloc, void **, size_t, unsigned) \
+  X(cuMemFreeHost, void *) \
+  X(cuMemHostRegister_v2, void *, size_t, unsigned) \
+  X(cuMemHostUnregister, void *) \
+  X(cuMemHostGetDevicePointer_v2, handle *, void *, unsigned) \
+  X(cuIpcGetMemHandle, ipc_handle *, handle) \
+  X(cuIpcOpenMemHandle_v2, handle *, ipc_handle, unsigned) \
+  X(cuIpcCloseMemHandle, handle) \
+  X(cuStreamCreateWithPriority, handle *, unsigned, int) \
+  X(cuStreamGetCtx, handle, handle *) \
+  X(cuStreamDestroy_v2, handle) \
+  X(cuStreamQuery, handle) \
+  X(cuStreamWaitEvent, handle, handle, unsigned) \
+  X(cuEventCreate, handle *, unsigned) \
+  X(cuEventDestroy_v2, handle) \
+  X(cuEventRecord, handle, handle) \
+  X(cuEventQuery, handle) \
+  X(cuEventElapsedTime, float *, handle, handle) \
+  X(cuMemcpyAsync, handle, handle, size_t, handle) \
+  X(cuMemsetD8Async, handle, unsigned char, size_t, handle) \
+  X(cuModuleLoadDataEx, handle *, const void *, unsigned, int *, void **) \
+  X(cuModuleUnload, handle) \
+  X(cuModuleGetFunction, handle *, handle, const char *) \
+  X(cuLaunchKernel, handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, handle, void **, void **) \
+  X(cuCtxCreate_v2, handle *, unsigned, int) \
+  X(cuCtxDestroy_v2, handle)
+
+#define FERRY_CUDA_OPTIONAL(X) X(cuCtxGetId, handle, unsigned long long *)
+
+// Each entry is a constant of cuda.h, less its prefix, and its value.
+#define FERRY_CUDA_CONSTANTS(X) \
+  X(CUDA_, ERROR_OUT_OF_MEMORY, 2) \
+  X(CUDA_, ERROR_NOT_INITIALIZED, 3) \
+  X(CUDA_, ERROR_STUB_LIBRARY, 34) \
+  X(CUDA_, ERROR_INVALID_CONTEXT, 201) \
+  X(CUDA_, ERROR_NOT_READY, 600) \
+  X(CUDA_, ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \
+  X(CU_, POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+  X(CU_, POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
+  X(CU_, POINTER_ATTRIBUTE_BUFFER_ID, 7) \
+  X(CU_, POINTER_ATTRIBUTE_IS_MANAGED, 8) \
+  X(CU_, POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  X(CU_, POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
+  X(CU_, POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+  X(CU_, MEMORYTYPE_HOST, 1) \
+  X(CU_, MEMORYTYPE_DEVICE, 2) \
+  X(CU_, MEM_ATTACH_GLOBAL, 1) \
+  X(CU_, MEMHOSTALLOC_PORTABLE, 1) \
+  X(CU_, MEMHOSTALLOC_DEVICEMAP, 2) \
+  X(CU_, MEMHOSTREGISTER_PORTABLE, 1) \
+  X(CU_, MEMHOSTREGISTER_DEVICEMAP, 2) \
+  X(CU_, IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
+  X(CU_, STREAM_NON_BLOCKING, 1) \
+  X(CU_, EVENT_DISABLE_TIMING, 2) \
+  X(CU_, JIT_ERROR_LOG_BUFFER, 5) \
+  X(CU_, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
+  X(CU_, LAUNCH_PARAM_END_AS_INT, 0) \
+  X(CU_, LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1) \
+  X(CU_, LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
+
+#define FERRY_ENUMERATE(prefix, name, value) name = value,
+enum { FERRY_CUDA_CONSTANTS(FERRY_ENUMERATE) };
+
+#define FERRY_DECLARE(name, ...) int (*name)(__VA_ARGS__);
+struct ferry_cuda {
+  FERRY_CUDA_REQUIRED(FERRY_DECLARE)
+  FERRY_CUDA_OPTIONAL(FERRY_DECLARE)
+};
+extern struct ferry_cuda ferry_cu;
+
+// ferry_cuda_load fills ferry_cu. It returns NULL, or what went wrong.
+const char *ferry_cuda_load(void);
+// ferry_cuda_resident reports whether anyone has loaded the driver into this process.
+int ferry_cuda_resident(void);
+
+// A result goes back by value, so that no Go variable escapes to the heap.
+typedef struct { int rc; handle value; } result;
+
+// IN evaluates call with ctx current, within one C call because goroutines move
+// between threads, and leaves the thread's own context as it was.
+#define IN(ctx, call) ({ \
+  int rc_ = ferry_cu.cuCtxPushCurrent_v2(ctx); \
+  if (rc_ == 0) { handle popped_; rc_ = ferry_cu.call; ferry_cu.cuCtxPopCurrent_v2(&popped_); } \
+  rc_; })
+
+#endif

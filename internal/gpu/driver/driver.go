@@ -1,0 +1,135 @@
+// Package driver is what Ferry needs from a GPU driver. The CUDA binding and the
+// simulator implement it; checking, pooling and policy live in package gpu.
+//
+// Every method may be called from any goroutine. Handles and device addresses
+// are integers, because the garbage collector must never see them as pointers.
+package driver
+
+import "unsafe"
+
+// Driver is a process's way to its GPUs.
+type Driver interface {
+	// Count returns the number of GPUs.
+	Count() (int, error)
+	// Open retains the primary context of a GPU.
+	Open(ordinal int) (Context, error)
+	// Adopt uses a context that others own.
+	Adopt(handle uintptr) (Context, error)
+	// Classify says what an address points into.
+	Classify(addr uintptr) (Allocation, error)
+}
+
+// Memory is a class of memory.
+type Memory uint8
+
+// The classes. Pageable is everything that the driver does not know.
+const (
+	Pageable Memory = iota
+	Pinned
+	Device
+	Managed
+)
+
+// Allocation describes the allocation around an address.
+type Allocation struct {
+	Memory  Memory
+	Start   uintptr
+	Size    int
+	Ordinal int     // the GPU that holds device memory
+	ID      uint64  // never reused within a process, as addresses are
+	Dev     uintptr // where kernels see the address; 0 if they cannot
+}
+
+// Info describes a context.
+type Info struct {
+	Handle  uintptr
+	ID      uint64 // tells apart contexts that reuse a handle, where the driver can
+	Ordinal int
+	Name    string
+	// Push and Pop are the addresses of cuCtxPushCurrent and cuCtxPopCurrent,
+	// for a CUDA-aware MPI that needs the context on its thread.
+	Push, Pop uintptr
+}
+
+// IPCHandle names a device allocation to another process.
+type IPCHandle [64]byte
+
+// Grid is the shape of a launch.
+type Grid struct {
+	Blocks, Threads [3]uint32
+	SharedBytes     uint32
+}
+
+// Context is one context on one GPU.
+type Context interface {
+	Info() Info
+	// Sync waits for every stream of the context.
+	Sync() error
+	// EnablePeer lets this context's kernels reach the memory of another in this process.
+	EnablePeer(peer Context) error
+	// Close releases a retained primary context; it does nothing to an adopted one.
+	Close() error
+
+	Allocator
+	Scheduler
+
+	// Load compiles PTX and loads every kernel in it.
+	Load(ptx string) (module uintptr, err error)
+	Unload(module uintptr) error
+	Kernel(module uintptr, name string) (uintptr, error)
+}
+
+// Allocator is the memory of a Context. Sizes are positive.
+type Allocator interface {
+	Alloc(bytes int) (uintptr, error)
+	// Free and FreePinned wait for the work that is queued in the context.
+	Free(addr uintptr) error
+	// AllocPinned returns host memory that kernels reach at the same address.
+	AllocPinned(bytes int) (unsafe.Pointer, error)
+	FreePinned(p unsafe.Pointer) error
+	// Register pins host memory that is outside the Go heap, and returns its address for kernels.
+	Register(p unsafe.Pointer, bytes int) (uintptr, error)
+	Unregister(p unsafe.Pointer) error
+	// Export names the whole allocation that starts at addr.
+	Export(addr uintptr) (IPCHandle, error)
+	Import(h IPCHandle) (uintptr, error)
+	Unimport(addr uintptr) error
+	MemoryInfo() (free, total int, err error)
+}
+
+// Scheduler is the streams and events of a Context.
+type Scheduler interface {
+	// NewStream makes a stream that does not wait for the default stream. The
+	// blocks of an urgent one are scheduled before those of others.
+	NewStream(urgent bool) (uintptr, error)
+	// CheckStream reports whether a stream that others made is in this context.
+	CheckStream(stream uintptr) error
+	DestroyStream(stream uintptr) error
+	StreamIdle(stream uintptr) (bool, error)
+
+	NewEvent(timed bool) (uintptr, error)
+	DestroyEvent(event uintptr) error
+	Record(event, stream uintptr) error
+	EventDone(event uintptr) (bool, error)
+	// Await makes later work on stream wait for the event's latest record.
+	Await(stream, event uintptr) error
+	Elapsed(from, to uintptr) (milliseconds float32, err error)
+
+	// Copy queues a copy between device or pinned addresses.
+	Copy(stream, dst, src uintptr, bytes int) error
+	Zero(stream, addr uintptr, bytes int) error
+	// Launch queues a kernel. It copies params, the packed arguments, before it returns.
+	Launch(stream, kernel uintptr, grid Grid, params []byte) error
+}
+
+// Foreign makes what other libraries make and Ferry itself never does. Both
+// kinds of Context implement it, so that tests can stand in for such a library.
+type Foreign interface {
+	// AllocManaged returns managed memory, to be released with Free.
+	AllocManaged(bytes int) (unsafe.Pointer, error)
+	// AllocPooled returns memory of the stream-ordered pool, which IPC cannot
+	// export, to be released with Free.
+	AllocPooled(bytes int) (uintptr, error)
+	// NewContext makes a second context on the same GPU.
+	NewContext() (handle uintptr, destroy func() error, err error)
+}

@@ -1,0 +1,144 @@
+package gpu
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// Fence is a point in a stream. It is recorded once and counted, so ranks of one
+// process can pass it to each other. A nil Fence has always been reached.
+type Fence struct {
+	ctx   *Context
+	event uintptr
+	refs  atomic.Int32
+	done  atomic.Bool
+}
+
+// Record returns a fence after the work queued so far on a GPU stream.
+func (s *Stream) Record() (*Fence, error) {
+	f, err := s.ctx.fence()
+	if err != nil {
+		return nil, err
+	}
+	f.refs.Store(1)
+	f.done.Store(false)
+	if err := s.ctx.Record(f.event, s.handle); err != nil {
+		f.Release()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (c *Context) fence() (*Fence, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := len(c.fences) - 1; n >= 0 {
+		f := c.fences[n]
+		c.fences = c.fences[:n]
+		return f, nil
+	}
+	event, err := c.NewEvent(false)
+	if err != nil {
+		return nil, err
+	}
+	c.events = append(c.events, event)
+	return &Fence{ctx: c, event: event}, nil
+}
+
+// Retain adds a reference and returns f.
+func (f *Fence) Retain() *Fence {
+	if f != nil {
+		f.refs.Add(1)
+	}
+	return f
+}
+
+// Release drops a reference.
+func (f *Fence) Release() {
+	if f != nil && f.refs.Add(-1) == 0 {
+		f.ctx.mu.Lock()
+		f.ctx.fences = append(f.ctx.fences, f)
+		f.ctx.mu.Unlock()
+	}
+}
+
+// Done reports whether the stream has reached the fence.
+func (f *Fence) Done() (bool, error) {
+	if f == nil || f.done.Load() {
+		return true, nil
+	}
+	done, err := f.ctx.EventDone(f.event)
+	if done {
+		f.done.Store(true)
+	}
+	return done, err
+}
+
+// Wait waits until the stream has reached the fence.
+func (f *Fence) Wait(ctx context.Context) error { return Poll(ctx, f.Done) }
+
+// Releaser is a resource that queued work may still use.
+type Releaser interface{ Release() }
+
+type deferral struct {
+	fence *Fence
+	what  Releaser
+}
+
+// reapEvery bounds the deferrals that pile up when nothing else reaps them.
+const reapEvery = 16
+
+// Defer releases what once f is reached, without waiting for that.
+func (c *Context) Defer(f *Fence, what Releaser) {
+	if f == nil || f.done.Load() {
+		what.Release()
+		return
+	}
+	c.mu.Lock()
+	c.deferred = append(c.deferred, deferral{f.Retain(), what})
+	due := len(c.deferred)%reapEvery == 0
+	c.mu.Unlock()
+	if due {
+		c.Reap()
+	}
+}
+
+// ReleaseLater releases what after the work queued so far, without waiting for that.
+func (s *Stream) ReleaseLater(what Releaser) {
+	f, _ := s.Mark() // after an error nothing runs any more
+	s.ctx.Defer(f, what)
+	f.Release()
+}
+
+// Reap carries out the deferred releases that are due.
+func (c *Context) Reap() {
+	for i := 0; c != nil; {
+		c.mu.Lock()
+		if i >= len(c.deferred) {
+			c.mu.Unlock()
+			return
+		}
+		d := c.deferred[i]
+		if done, err := d.fence.Done(); !done && err == nil { // after an error nothing runs any more
+			c.mu.Unlock()
+			i++
+			continue
+		}
+		last := len(c.deferred) - 1
+		c.deferred[i], c.deferred[last] = c.deferred[last], deferral{}
+		c.deferred = c.deferred[:last]
+		c.mu.Unlock()
+		d.fence.Release()
+		d.what.Release()
+	}
+}
+
+// Settle waits for the whole context and reaps. It is for tearing down, never for an exchange.
+func (c *Context) Settle() error {
+	if c == nil {
+		return nil
+	}
+	err := c.Sync()
+	c.Reap()
+	return err
+}

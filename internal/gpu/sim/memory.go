@@ -1,0 +1,263 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sort"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+)
+
+const (
+	capacity  = 4 << 30 // bytes of device memory on a machine
+	alignment = 256
+	garbage   = 0xA5
+)
+
+// region is an allocation, a registration or a mapping of another process's allocation.
+type region struct {
+	start    uintptr
+	data     []byte
+	memory   driver.Memory
+	ctx      *context
+	id       uint64
+	pooled   bool
+	origin   *region // of a mapping
+	mappings int
+}
+
+func (r *region) end() uintptr { return r.start + uintptr(len(r.data)) }
+
+// after returns the index of the first region that ends after addr.
+func (m *Machine) after(addr uintptr) int {
+	return sort.Search(len(m.regions), func(i int) bool { return m.regions[i].end() > addr })
+}
+
+// find returns the process's region around addr, or nil.
+func (p *process) find(addr uintptr) *region {
+	regions := p.m.regions
+	for i := p.m.after(addr); i < len(regions) && regions[i].start <= addr; i++ {
+		if regions[i].ctx.process == p {
+			return regions[i]
+		}
+	}
+	return nil
+}
+
+// add enters host memory at its own address, and device memory in the first gap that fits.
+func (c *context) add(memory driver.Memory, data []byte) *region {
+	m := c.m
+	r := &region{data: data, memory: memory, ctx: c, id: uint64(m.handle())}
+	r.start = uintptr(unsafe.Pointer(unsafe.SliceData(data)))
+	if memory == driver.Device {
+		r.start = m.base
+		for _, next := range m.regions[m.after(m.base):] {
+			if r.end()+alignment <= next.start {
+				break
+			}
+			r.start = (next.end() + 2*alignment - 1) &^ (alignment - 1)
+		}
+	}
+	m.regions = slices.Insert(m.regions, m.after(r.start), r)
+	return r
+}
+
+// remove takes out the region that starts at addr.
+func (c *context) remove(addr uintptr) (*region, error) {
+	r := c.find(addr)
+	if r == nil || r.start != addr {
+		return nil, c.m.breach("release of %#x, which starts no allocation", addr)
+	}
+	if r.mappings > 0 {
+		return nil, c.m.breach("release of %#x while another process has it mapped", addr)
+	}
+	i := slices.Index(c.m.regions, r)
+	c.m.regions = slices.Delete(c.m.regions, i, i+1)
+	return r, nil
+}
+
+func (c *context) allocate(name string, memory driver.Memory, size int) (*region, error) {
+	return call(c.process, name, func() (*region, error) {
+		if size <= 0 {
+			return nil, c.m.breach("allocation of %d bytes", size)
+		}
+		if size > capacity-c.m.counts.DeviceBytes {
+			return nil, fault.New(fault.ErrNoMemory, "simulated GPU: out of memory")
+		}
+		data := bytes.Repeat([]byte{garbage}, size+alignment)
+		skip := -uintptr(unsafe.Pointer(&data[0])) % alignment
+		r := c.add(memory, data[skip:][:size])
+		if r.pooled = name == "AllocPooled"; memory == driver.Device {
+			c.m.counts.DeviceBytes += size
+		}
+		return r, nil
+	})
+}
+
+func deviceAddress(r *region, err error) (uintptr, error) {
+	if err != nil {
+		return 0, err
+	}
+	return r.start, nil
+}
+
+func hostAddress(r *region, err error) (unsafe.Pointer, error) {
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Pointer(&r.data[0]), nil
+}
+
+func (c *context) Alloc(size int) (uintptr, error) {
+	return deviceAddress(c.allocate("Alloc", driver.Device, size))
+}
+
+func (c *context) AllocPooled(size int) (uintptr, error) {
+	return deviceAddress(c.allocate("AllocPooled", driver.Device, size))
+}
+
+func (c *context) AllocPinned(size int) (unsafe.Pointer, error) {
+	return hostAddress(c.allocate("AllocPinned", driver.Pinned, size))
+}
+
+func (c *context) AllocManaged(size int) (unsafe.Pointer, error) {
+	return hostAddress(c.allocate("AllocManaged", driver.Managed, size))
+}
+
+func (c *context) Free(addr uintptr) error {
+	return c.do("Free", func() error {
+		c.drain()
+		r, err := c.remove(addr)
+		if err == nil && r.memory == driver.Device {
+			c.m.counts.DeviceBytes -= len(r.data)
+		}
+		return err
+	})
+}
+
+func (c *context) FreePinned(p unsafe.Pointer) error { return c.Free(uintptr(p)) }
+
+func (c *context) Register(p unsafe.Pointer, size int) (uintptr, error) {
+	return call(c.process, "Register", func() (uintptr, error) {
+		return c.add(driver.Pinned, unsafe.Slice((*byte)(p), size)).start, nil
+	})
+}
+
+func (c *context) Unregister(p unsafe.Pointer) error {
+	return c.do("Unregister", func() error {
+		_, err := c.remove(uintptr(p))
+		return err
+	})
+}
+
+func (c *context) Export(addr uintptr) (driver.IPCHandle, error) {
+	return call(c.process, "Export", func() (h driver.IPCHandle, err error) {
+		r := c.find(addr)
+		if r == nil || r.start != addr || r.memory != driver.Device || r.pooled || r.origin != nil {
+			return h, errors.New("simulated GPU: only a whole plain allocation can be exported")
+		}
+		binary.LittleEndian.PutUint64(h[:], c.m.name)
+		binary.LittleEndian.PutUint64(h[8:], r.id)
+		c.m.exports[h] = r.start
+		return h, nil
+	})
+}
+
+func (c *context) Import(h driver.IPCHandle) (uintptr, error) {
+	return call(c.process, "Import", func() (uintptr, error) {
+		start, known := c.m.exports[h]
+		if !known {
+			return 0, errors.New("simulated GPU: the handle is from another machine")
+		}
+		i := c.m.after(start)
+		if i == len(c.m.regions) || c.m.regions[i].id != binary.LittleEndian.Uint64(h[8:]) {
+			return 0, c.m.breach("import of an allocation that was freed")
+		}
+		origin := c.m.regions[i]
+		if origin.ctx.process == c.process {
+			return 0, errors.New("simulated GPU: a process cannot import its own handle")
+		}
+		r := c.add(driver.Device, origin.data)
+		r.origin = origin
+		origin.mappings++
+		return r.start, nil
+	})
+}
+
+func (c *context) Unimport(addr uintptr) error {
+	return c.do("Unimport", func() error {
+		r, err := c.remove(addr)
+		if err == nil {
+			r.origin.mappings--
+		}
+		return err
+	})
+}
+
+func (c *context) MemoryInfo() (free, total int, err error) {
+	return capacity - c.m.Counts().DeviceBytes, capacity, nil
+}
+
+func (p *process) Classify(addr uintptr) (driver.Allocation, error) {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	r := p.find(addr)
+	if r == nil {
+		return driver.Allocation{}, nil
+	}
+	return driver.Allocation{Memory: r.memory, Start: r.start, Size: len(r.data), Ordinal: r.ctx.ordinal, ID: r.id, Dev: addr}, nil
+}
+
+// Memory is what a kernel can reach.
+type Memory struct {
+	ctx    *context
+	recent [4]*region
+	turn   int
+}
+
+// illegal is the panic that ends a kernel after a breach.
+type illegal struct{}
+
+// At returns n bytes at a device address. An address out of reach is a breach, and ends the kernel.
+func (k *Memory) At(addr uint64, n int) []byte {
+	at := uintptr(addr)
+	for _, r := range k.recent {
+		if r != nil && at >= r.start && at+uintptr(n) <= r.end() {
+			return r.data[at-r.start:][:n]
+		}
+	}
+	r := k.ctx.find(at)
+	if r == nil || at+uintptr(n) > r.end() || r.memory == driver.Device && r.ctx != k.ctx && !k.ctx.peers[r.ctx] {
+		k.fail("illegal access to %d bytes at %#x", n, addr)
+	}
+	k.turn++
+	k.recent[k.turn%len(k.recent)] = r
+	return r.data[at-r.start:][:n]
+}
+
+func (k *Memory) fail(format string, args ...any) {
+	_ = k.ctx.m.breach(format, args...)
+	panic(illegal{})
+}
+
+// Transfer copies between two addresses, host or device, at once and with no
+// regard for streams: it is what a CUDA-aware MPI does.
+func (m *Machine) Transfer(dst, src unsafe.Pointer, devDst, devSrc uintptr, n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at := func(host unsafe.Pointer, dev uintptr) []byte {
+		if host != nil {
+			return unsafe.Slice((*byte)(host), n)
+		}
+		if i := m.after(dev); i < len(m.regions) && m.regions[i].start <= dev && dev+uintptr(n) <= m.regions[i].end() {
+			return m.regions[i].data[dev-m.regions[i].start:][:n]
+		}
+		_ = m.breach("MPI was given %d bytes at %#x, which are not allocated", n, dev)
+		return nil
+	}
+	copy(at(dst, devDst), at(src, devSrc))
+}

@@ -1,0 +1,245 @@
+package sim
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+)
+
+type stream struct {
+	ctx       *context
+	pending   []func(*Memory)
+	ran       int
+	destroyed bool
+}
+
+// point is a place in a stream; the zero point has been reached.
+type point struct {
+	stream *stream
+	count  int
+}
+
+type event struct {
+	point
+	timed bool
+	at    time.Time
+}
+
+func (s *stream) tail() point { return point{s, s.ran + len(s.pending)} }
+
+func (p point) reached() bool { return p.stream == nil || p.stream.ran >= p.count }
+
+// reach runs the stream up to the point, and nothing that is not ordered before it.
+func (p point) reach() {
+	for s := p.stream; !p.reached(); s.ran++ {
+		work := s.pending[0]
+		s.pending[0], s.pending = nil, s.pending[1:]
+		s.run(work)
+	}
+}
+
+func (s *stream) run(work func(*Memory)) {
+	defer func() {
+		if r := recover(); r != nil && r != (illegal{}) {
+			panic(r)
+		}
+	}()
+	if s.ctx.m.fault == nil {
+		work(&Memory{ctx: s.ctx})
+	}
+}
+
+// poll answers a query: most find the work still pending.
+func (m *Machine) poll(p point) bool {
+	if !p.reached() && m.random.IntN(4) == 0 {
+		p.reach()
+		return false
+	}
+	return p.reached()
+}
+
+func (c *context) newStream() *stream {
+	s := &stream{ctx: c}
+	c.queues = slices.DeleteFunc(c.queues, func(s *stream) bool { return s.destroyed && len(s.pending) == 0 })
+	c.queues = append(c.queues, s)
+	return s
+}
+
+func (c *context) drain() {
+	c.m.counts.Syncs++
+	for _, s := range c.queues {
+		s.tail().reach()
+	}
+}
+
+func (c *context) Sync() error {
+	return c.do("Sync", func() error {
+		c.drain()
+		return nil
+	})
+}
+
+func (c *context) stream(handle uintptr) *stream {
+	if handle == 0 {
+		return c.legacy
+	}
+	if s := c.m.streams[handle]; s != nil && s.ctx == c {
+		return s
+	}
+	return nil
+}
+
+// on runs a driver call that names a stream.
+func (c *context) on(name string, handle uintptr, f func(*stream)) error {
+	return c.do(name, func() error {
+		s := c.stream(handle)
+		if s == nil {
+			return c.m.breach("%s on %#x, which is no stream of this context", name, handle)
+		}
+		f(s)
+		return nil
+	})
+}
+
+func (s *stream) queue(work func(*Memory)) { s.pending = append(s.pending, work) }
+
+func (c *context) NewStream(bool) (uintptr, error) {
+	return call(c.process, "NewStream", func() (uintptr, error) {
+		handle := c.m.handle()
+		c.m.streams[handle] = c.newStream()
+		return handle, nil
+	})
+}
+
+func (c *context) CheckStream(handle uintptr) error {
+	return c.do("CheckStream", func() error {
+		if c.stream(handle) == nil {
+			return errors.New("the stream belongs to another context")
+		}
+		return nil
+	})
+}
+
+func (c *context) DestroyStream(handle uintptr) error {
+	return c.on("DestroyStream", handle, func(s *stream) {
+		s.destroyed = true
+		delete(c.m.streams, handle)
+	})
+}
+
+func (c *context) StreamIdle(handle uintptr) (idle bool, err error) {
+	err = c.on("StreamIdle", handle, func(s *stream) { idle = c.m.poll(s.tail()) })
+	return idle, err
+}
+
+func (m *Machine) event(handle uintptr) *event {
+	if e := m.events[handle]; e != nil {
+		return e
+	}
+	_ = m.breach("%#x is no event", handle)
+	return new(event)
+}
+
+func (c *context) NewEvent(timed bool) (uintptr, error) {
+	return call(c.process, "NewEvent", func() (uintptr, error) {
+		handle := c.m.handle()
+		c.m.events[handle] = &event{timed: timed}
+		return handle, nil
+	})
+}
+
+func (c *context) DestroyEvent(handle uintptr) error {
+	return c.do("DestroyEvent", func() error {
+		c.m.event(handle)
+		delete(c.m.events, handle)
+		return nil
+	})
+}
+
+func (c *context) Record(handle, on uintptr) error {
+	return c.on("Record", on, func(s *stream) {
+		e := c.m.event(handle)
+		s.queue(func(*Memory) { e.at = time.Now() })
+		e.point = s.tail()
+	})
+}
+
+func (c *context) EventDone(handle uintptr) (bool, error) {
+	return call(c.process, "EventDone", func() (bool, error) { return c.m.poll(c.m.event(handle).point), nil })
+}
+
+func (c *context) Await(on, handle uintptr) error {
+	return c.on("Await", on, func(s *stream) {
+		p := c.m.event(handle).point
+		s.queue(func(*Memory) { p.reach() })
+	})
+}
+
+func (c *context) Elapsed(from, to uintptr) (float32, error) {
+	return call(c.process, "Elapsed", func() (float32, error) {
+		a, b := c.m.event(from), c.m.event(to)
+		if !a.timed || !b.timed || a.stream == nil || b.stream == nil || !a.reached() || !b.reached() {
+			return 0, errors.New("simulated GPU: both events must be timed, recorded and reached")
+		}
+		return float32(b.at.Sub(a.at).Seconds() * 1e3), nil
+	})
+}
+
+func (c *context) Copy(on, dst, src uintptr, n int) error {
+	return c.on("Copy", on, func(s *stream) {
+		c.m.counts.Copies++
+		s.queue(func(k *Memory) { copy(k.At(uint64(dst), n), k.At(uint64(src), n)) })
+	})
+}
+
+func (c *context) Zero(on, addr uintptr, n int) error {
+	return c.on("Zero", on, func(s *stream) {
+		s.queue(func(k *Memory) { clear(k.At(uint64(addr), n)) })
+	})
+}
+
+func (c *context) Load(ptx string) (uintptr, error) {
+	return call(c.process, "Load", func() (uintptr, error) {
+		handle := c.m.handle()
+		c.m.modules[handle] = ptx
+		return handle, nil
+	})
+}
+
+func (c *context) Unload(module uintptr) error {
+	return c.do("Unload", func() error {
+		c.drain()
+		delete(c.m.modules, module)
+		return nil
+	})
+}
+
+func (c *context) Kernel(module uintptr, name string) (uintptr, error) {
+	return call(c.process, "Kernel", func() (uintptr, error) {
+		if !strings.Contains(c.m.modules[module], name) {
+			return 0, errors.New("simulated GPU: named symbol not found")
+		}
+		kernel, err := twin(name)
+		if err != nil {
+			return 0, err
+		}
+		handle := c.m.handle()
+		c.m.kernels[handle] = kernel
+		return handle, nil
+	})
+}
+
+func (c *context) Launch(on, handle uintptr, grid driver.Grid, params []byte) error {
+	return c.on("Launch", on, func(s *stream) {
+		kernel, params := c.m.kernels[handle], bytes.Clone(params)
+		if kernel == nil || slices.Contains(grid.Blocks[:], 0) || slices.Contains(grid.Threads[:], 0) {
+			_ = c.m.breach("launch of %#x on the grid %v", handle, grid)
+		}
+		c.m.counts.Launches++
+		s.queue(func(k *Memory) { kernel(k, grid, params) })
+	})
+}

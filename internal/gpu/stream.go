@@ -1,0 +1,178 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/spin"
+)
+
+// Stream is a queue of work in a context. On the CPU it is always idle.
+type Stream struct {
+	device *Device
+	ctx    *Context
+	handle uintptr
+	owned  bool
+	life   Life
+
+	lanesMu sync.Mutex
+	lanes   atomic.Pointer[Lanes]
+}
+
+// Lanes are Ferry's own streams beside one of the solver's. There are two, so
+// that data leaves and arrives at the same time.
+type Lanes struct{ Out, In *Stream }
+
+func (c *Context) internalStream() (*Stream, error) {
+	handle, err := c.NewStream(true)
+	return &Stream{ctx: c, handle: handle}, err
+}
+
+// NewStream makes a stream on the device.
+func (d *Device) NewStream() (*Stream, error) {
+	err := d.Check()
+	var handle uintptr
+	if err == nil && d.ctx != nil {
+		handle, err = d.ctx.NewStream(false)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.ctx.Retain()
+	return &Stream{device: d, ctx: d.ctx, handle: handle, owned: d.ctx != nil}, nil
+}
+
+// AdoptStream uses a stream that others own.
+func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
+	if err := d.Check(); err != nil {
+		return nil, err
+	}
+	if d.ctx == nil && handle != 0 {
+		return nil, fault.Invalid("the CPU has no stream %#x", handle)
+	}
+	if d.ctx != nil {
+		if err := d.ctx.CheckStream(handle); err != nil {
+			return nil, fault.Invalid("%w", err)
+		}
+	}
+	d.ctx.Retain()
+	return &Stream{device: d, ctx: d.ctx, handle: handle}, nil
+}
+
+// Device returns the device that the stream was made on.
+func (s *Stream) Device() *Device { return s.device }
+
+// Context returns the stream's context.
+func (s *Stream) Context() *Context { return s.ctx }
+
+// Handle returns the driver's handle.
+func (s *Stream) Handle() uintptr { return s.handle }
+
+// Hold keeps the stream until Release, or reports why it cannot be used.
+func (s *Stream) Hold() error {
+	if s == nil || s.device == nil {
+		return fault.Invalid("the stream is nil")
+	}
+	if !s.life.Hold() {
+		return fault.Closed("stream")
+	}
+	return nil
+}
+
+// Release undoes Hold.
+func (s *Stream) Release() {
+	if s.life.Release() {
+		_ = s.destroy() // its Close has returned, so there is nobody to tell
+	}
+}
+
+// Close destroys the stream once nothing holds it. Queued work still runs.
+func (s *Stream) Close() error {
+	if s == nil || !s.life.Close() {
+		return nil
+	}
+	return s.destroy()
+}
+
+func (s *Stream) destroy() error {
+	var errs []error
+	if l := s.lanes.Load(); l != nil {
+		errs = append(errs, s.ctx.DestroyStream(l.Out.handle), s.ctx.DestroyStream(l.In.handle))
+	}
+	if s.owned {
+		errs = append(errs, s.ctx.DestroyStream(s.handle))
+	}
+	return errors.Join(append(errs, s.ctx.Release())...)
+}
+
+// Lanes returns the lanes of a GPU stream, making them at first use.
+func (s *Stream) Lanes() (*Lanes, error) {
+	if l := s.lanes.Load(); l != nil {
+		return l, nil
+	}
+	s.lanesMu.Lock()
+	defer s.lanesMu.Unlock()
+	if s.lanes.Load() == nil {
+		out, err := s.ctx.internalStream()
+		if err != nil {
+			return nil, err
+		}
+		in, err := s.ctx.internalStream()
+		if err != nil {
+			return nil, errors.Join(err, s.ctx.DestroyStream(out.handle))
+		}
+		s.lanes.Store(&Lanes{out, in})
+	}
+	return s.lanes.Load(), nil
+}
+
+// Idle reports whether all queued work has finished.
+func (s *Stream) Idle() (bool, error) {
+	if s.ctx == nil {
+		return true, nil
+	}
+	return s.ctx.StreamIdle(s.handle)
+}
+
+// Mark returns a fence after the work queued so far, or nil if that has
+// finished. Asking first matters where processes share a GPU: there even an
+// event has to wait for its process's turn.
+func (s *Stream) Mark() (*Fence, error) {
+	if idle, err := s.Idle(); idle || err != nil {
+		return nil, err
+	}
+	return s.Record()
+}
+
+// Await makes the work that is queued from now on wait for f, which may be nil.
+func (s *Stream) Await(f *Fence) error {
+	if f == nil || f.done.Load() {
+		return nil
+	}
+	return s.ctx.Await(s.handle, f.event)
+}
+
+// Sync waits for the work queued so far.
+func (s *Stream) Sync(ctx context.Context) error {
+	f, err := s.Mark()
+	if err == nil {
+		err = f.Wait(ctx)
+		f.Release()
+	}
+	return err
+}
+
+// Poll calls done until it reports true or fails, or until ctx ends.
+func Poll(ctx context.Context, done func() (bool, error)) error {
+	for backoff := spin.Backoff(0); ; backoff.Pause() {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package move
+
+import "github.com/ferrycomm/ferry/internal/elem"
+
+const (
+	// hostBatch is the number of offsets that are worked out at a time.
+	hostBatch = 256
+	// longBytes is the run from which a division for each run costs next to nothing.
+	longBytes = 512
+)
+
+// hostScratch is the working memory of moves on the host.
+type hostScratch struct {
+	runs     elem.Runs
+	dst, src [hostBatch]int
+}
+
+// cursor is a position in a walk.
+type cursor struct {
+	*Walk
+	pos, hint int
+}
+
+// move combines a piece on the host, in the order of its bytes.
+func (h *hostScratch) move(p piece) {
+	dst, src := cursor{Walk: &p.dst.Walk, pos: p.dstPos}, cursor{Walk: p.src, pos: p.srcPos}
+	h.runs.Dst, h.runs.Src = dst.Base.Host, src.Base.Host
+	left := p.bytes
+	if unit, head := commonUnit(dst, src); unit > 0 && head < left {
+		h.runByRun(p.dst, &dst, &src, head)
+		left -= head
+		for h.runs.Bytes = unit; left >= unit; {
+			n := min(hostBatch, left/unit)
+			h.runs.DstAt, h.runs.SrcAt = dst.fill(h.dst[:n], unit), src.fill(h.src[:n], unit)
+			h.runs.Combine(p.dst.Kind, p.dst.Op)
+			left -= n * unit
+		}
+	}
+	h.runByRun(p.dst, &dst, &src, left)
+	h.runs.Dst, h.runs.Src = nil, nil
+}
+
+// commonUnit returns the longest stretch that never crosses a run's end on either
+// side, and the bytes before the first whole one. A unit of zero means that the
+// runs are long enough to be taken one by one.
+func commonUnit(a, b cursor) (unit, head int) {
+	if a.Contiguous() {
+		a, b = b, a
+	}
+	if a.Contiguous() || a.ragged() || b.ragged() {
+		return 0, 0
+	}
+	unit, shortest := a.run, a.run
+	if !b.Contiguous() {
+		unit, shortest = gcd(gcd(a.run, b.run), a.pos-b.pos), min(a.run, b.run)
+	}
+	if shortest >= longBytes || shortest > 16*unit {
+		return 0, 0
+	}
+	return unit, (unit - a.pos%unit) % unit
+}
+
+func (h *hostScratch) runByRun(part *Part, dst, src *cursor, left int) {
+	h.runs.DstAt, h.runs.SrcAt = h.dst[:1], h.src[:1]
+	for left > 0 {
+		var dstRun, srcRun int
+		h.dst[0], dstRun = dst.locate(dst.pos, &dst.hint)
+		h.src[0], srcRun = src.locate(src.pos, &src.hint)
+		n := min(left, dstRun, srcRun)
+		h.runs.Bytes = n
+		h.runs.Combine(part.Kind, part.Op)
+		dst.pos, src.pos, left = dst.pos+n, src.pos+n, left-n
+	}
+}
+
+// fill writes the offsets of the next units into out, and passes them.
+func (c *cursor) fill(out []int, unit int) []int {
+	if c.run == unit && c.list != nil && c.list.ends == nil && len(c.dims) == 1 {
+		offset, stride := c.Offset, c.dims[0].Stride
+		for i, number := range c.list.values[c.pos/unit:][:len(out)] {
+			out[i] = offset + number*stride
+		}
+		c.pos += len(out) * unit
+		return out
+	}
+	for rest := out; len(rest) > 0; {
+		// Find the longest strip from here whose offsets are evenly spaced.
+		offset, contiguous := c.locate(c.pos, &c.hint)
+		count, step := contiguous/unit, unit
+		if c.run == unit && !c.Contiguous() && (c.inner > 0 || c.list == nil) {
+			count, step = c.dims[0].Extent-c.pos/unit%c.dims[0].Extent, c.dims[0].Stride
+		}
+		count = min(count, len(rest))
+		for i := range rest[:count] {
+			rest[i] = offset + i*step
+		}
+		rest, c.pos = rest[count:], c.pos+count*unit
+	}
+	return out
+}

@@ -1,0 +1,101 @@
+package move
+
+import (
+	"math"
+	"slices"
+	"sort"
+	"sync"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/kernels"
+)
+
+// List is a sequence of numbers that never changes. It is copied to a GPU when
+// a kernel there first needs it.
+type List struct {
+	// values holds the numbers or, if there are ends, for each run of consecutive
+	// numbers its first number less its first position.
+	values []int
+	ends   []int // the position at which each run ends
+
+	mu     sync.Mutex
+	copies []deviceList
+}
+
+type deviceList struct {
+	pool   *gpu.Pool
+	buffer *gpu.Buffer
+	walk   kernels.Walk // only the fields of the lookup
+}
+
+// at returns the number at a position, and how many from there on are known to
+// be consecutive. The hint makes ascending positions cheap.
+func (l *List) at(i int, hint *int) (number, consecutive int) {
+	if l.ends == nil {
+		return l.values[i], 1
+	}
+	run := *hint
+	if run+1 < len(l.ends) && i >= l.ends[run] {
+		run++
+	}
+	if i >= l.ends[run] || run > 0 && i < l.ends[run-1] {
+		run = sort.SearchInts(l.ends, i+1)
+	}
+	*hint = run
+	return l.values[run] + i, l.ends[run] - i
+}
+
+// on returns the list as the kernels of a pool's context read it.
+func (l *List) on(pool *gpu.Pool) (kernels.Walk, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range l.copies {
+		if l.copies[i].pool == pool {
+			return l.copies[i].walk, nil
+		}
+	}
+	data, lookup := l.encode()
+	buffer, err := pool.Get(gpu.OnDevice, len(data))
+	if err != nil {
+		return kernels.Walk{}, err
+	}
+	if err := pool.Context().Write(buffer.Dev, data); err != nil {
+		buffer.Release()
+		return kernels.Walk{}, err
+	}
+	list := uint64(buffer.Dev)
+	walk := kernels.Walk{Lookup: lookup, List: list, Ends: list + 8*uint64(len(l.values)), Runs: uint32(len(l.ends))}
+	l.copies = append(l.copies, deviceList{pool, buffer, walk})
+	return walk, nil
+}
+
+func (l *List) encode() ([]byte, kernels.Lookup) {
+	if l.ends != nil {
+		return Bytes(slices.Concat(l.values, l.ends)), kernels.Runs
+	}
+	if slices.Max(l.values) > math.MaxUint32 {
+		return Bytes(l.values), kernels.List64
+	}
+	narrow := make([]uint32, len(l.values))
+	for i, v := range l.values {
+		narrow[i] = uint32(v)
+	}
+	return Bytes(narrow), kernels.List32
+}
+
+// Free releases the copies on GPUs, which no queued work may still use.
+func (l *List) Free() {
+	l.mu.Lock()
+	copies := l.copies
+	l.copies = nil
+	l.mu.Unlock()
+	for _, c := range copies {
+		c.buffer.Release()
+	}
+}
+
+// Bytes returns the memory of a slice whose elements hold no pointers.
+func Bytes[T any](s []T) []byte {
+	return gpu.AddrOf(s).Bytes(len(s) * int(unsafe.Sizeof(*new(T))))
+}

@@ -1,0 +1,248 @@
+// Package move copies and combines data between views: by copy and loops on the
+// host, and by one kernel launch on the GPU.
+//
+// A Pattern says which items of a view take part. Laid over a view it gives a
+// Walk, which maps the bytes of a message to addresses. A Path is a whole
+// message, and a Batch moves any range of it between two Paths.
+package move
+
+import (
+	"slices"
+
+	"github.com/ferrycomm/ferry/internal/mem"
+)
+
+// Kind is the class of a pattern, from the cheapest to the dearest.
+type Kind uint8
+
+// The kinds. Package pack has the same numbers.
+const (
+	Contiguous Kind = iota
+	Strided
+	Runs
+	General
+)
+
+// Dim is one digit of a mixed-radix number, and how far one step of it moves.
+type Dim struct{ Extent, Stride int }
+
+// Box is a block of an N-dimensional array.
+type Box struct{ Start, Extent []int }
+
+// Pattern is a sequence of slots, which are the row-major numbers of a shape's items.
+type Pattern struct {
+	Kind  Kind
+	Count int
+	// Lo and Hi bound the slots, Hi exclusively.
+	Lo, Hi int
+
+	// Exactly one of these describes the slots.
+	dims []Dim // from Lo, fastest first
+	box  *Box
+	list *List // each of its numbers, times scale, starts a run of block slots
+
+	block, scale int
+	repeats      bool // the list is sorted, and repeats slots
+}
+
+const (
+	// maxStridedDims is enough for a face of a 3-D grid with several values at each point.
+	maxStridedDims = 4
+	// longRun is the mean length from which searching the runs beats listing the slots.
+	longRun = 16
+)
+
+// MaxSlot is far above the slots of any view, and far below overflow.
+const MaxSlot = 1 << 60
+
+// Range returns the pattern of count slots from start.
+func Range(start, count int) *Pattern {
+	return &Pattern{Count: count, Lo: start, Hi: start + count, dims: []Dim{{count, 1}}}
+}
+
+// Classify returns the cheapest pattern of a 1-D shape's slots, which are not negative.
+func Classify(slots []int) *Pattern {
+	if len(slots) == 0 {
+		return Range(0, 0)
+	}
+	if p := strided(slots); p != nil {
+		return p
+	}
+	count := 1
+	for i := 1; i < len(slots); i++ {
+		if slots[i] != slots[i-1]+1 {
+			count++
+		}
+	}
+	if 2*count > len(slots) { // most runs are single slots, so no block divides them
+		return Listed(slices.Clone(slots))
+	}
+	starts, lengths := make([]int, 0, count), make([]int, 0, count)
+	for i, slot := range slots {
+		if i == 0 || slot != slots[i-1]+1 {
+			starts, lengths = append(starts, slot), append(lengths, 0)
+		}
+		lengths[len(lengths)-1]++
+	}
+	return fromRuns(starts, lengths)
+}
+
+// Listed returns the pattern of slots, which it keeps, without looking for
+// structure. Unlike the result of Classify, it fits shapes of any number of axes.
+func Listed(slots []int) *Pattern {
+	if len(slots) == 0 {
+		return Range(0, 0)
+	}
+	return &Pattern{
+		Kind: General, Count: len(slots), Lo: slices.Min(slots), Hi: slices.Max(slots) + 1,
+		list: &List{values: slots}, block: 1, scale: 1,
+	}
+}
+
+// strided returns the slots as nested ascending progressions, or nil.
+func strided(slots []int) *Pattern {
+	p := &Pattern{Kind: Strided, Count: len(slots), Lo: slots[0], Hi: slots[0] + 1}
+	for every := 1; every < len(slots); {
+		d := Dim{2, slots[every] - slots[0]}
+		for d.Extent*every < len(slots) && slots[d.Extent*every] == slots[0]+d.Extent*d.Stride {
+			d.Extent++
+		}
+		span := every * d.Extent
+		if d.Stride <= 0 || len(slots)%span != 0 || len(p.dims) == maxStridedDims {
+			return nil
+		}
+		for first := span; first < len(slots); first += span {
+			for i := first + every; i < first+span; i += every {
+				if slots[i] != slots[i-every]+d.Stride {
+					return nil
+				}
+			}
+		}
+		p.dims, every = append(p.dims, d), span
+		p.Hi += (d.Extent - 1) * d.Stride
+	}
+	if len(p.dims) == 0 || len(p.dims) == 1 && p.dims[0].Stride == 1 {
+		return Range(slots[0], len(slots))
+	}
+	return p
+}
+
+// FromRuns returns the pattern of runs of a 1-D shape's slots. Its size follows
+// the number of runs, not their lengths.
+func FromRuns(starts, lengths []int) *Pattern {
+	var s, l []int
+	for i, length := range lengths {
+		if last := len(s) - 1; last >= 0 && s[last]+l[last] == starts[i] {
+			l[last] += length
+		} else if length > 0 {
+			s, l = append(s, starts[i]), append(l, length)
+		}
+	}
+	switch len(s) {
+	case 0:
+		return Range(0, 0)
+	case 1:
+		return Range(s[0], l[0])
+	}
+	return fromRuns(s, l)
+}
+
+// fromRuns takes over several runs, none empty. Dividing out what their starts
+// and lengths have in common lets the kernels use wider accesses.
+func fromRuns(starts, lengths []int) *Pattern {
+	p := &Pattern{Kind: Runs, Lo: starts[0]}
+	for i, start := range starts {
+		p.Count += lengths[i]
+		p.Lo, p.Hi = min(p.Lo, start), max(p.Hi, start+lengths[i])
+		p.block, p.scale = gcd(p.block, lengths[i]), gcd(p.scale, start)
+	}
+	p.scale = gcd(p.scale, p.block)
+	if p.Count/p.block >= longRun*len(starts) {
+		p.block = p.scale
+		end := 0
+		for i := range starts {
+			starts[i] = starts[i]/p.block - end
+			end += lengths[i] / p.block
+			lengths[i] = end
+		}
+		p.list = &List{values: starts, ends: lengths}
+		return p
+	}
+	if p.block == 1 {
+		p.Kind = General
+	}
+	p.list = &List{values: make([]int, 0, p.Count/p.block)}
+	for i, start := range starts {
+		for slot := start; slot < start+lengths[i]; slot += p.block {
+			p.list.values = append(p.list.values, slot/p.scale)
+		}
+	}
+	return p
+}
+
+// FromBox returns the pattern of a box within shape, in row-major order.
+func FromBox(shape []int, b Box) *Pattern {
+	count := mem.Product(b.Extent)
+	if count == 0 {
+		return Range(0, 0)
+	}
+	p := &Pattern{Kind: Strided, Count: count, box: &b}
+	for axis, extent := range shape {
+		p.Lo = p.Lo*extent + b.Start[axis]
+		p.Hi = p.Hi*extent + b.Start[axis] + b.Extent[axis] - 1
+	}
+	if p.Hi++; p.Hi-p.Lo == count {
+		p.Kind = Contiguous
+	}
+	return p
+}
+
+// Box returns the box that the pattern was made from, or nil.
+func (p *Pattern) Box() *Box { return p.box }
+
+// AppendSlots appends the pattern's slots in an array of the given shape.
+func (p *Pattern) AppendSlots(slots, shape []int) []int {
+	slots = slices.Grow(slots, p.Count)
+	if p.list != nil {
+		hint := 0
+		for i := range p.Count / p.block {
+			first, _ := p.list.at(i, &hint)
+			for slot := first * p.scale; slot < first*p.scale+p.block; slot++ {
+				slots = append(slots, slot)
+			}
+		}
+		return slots
+	}
+	dims := p.dims
+	if p.box != nil {
+		dims = nil
+		for axis := len(shape) - 1; axis >= 0; axis-- {
+			dims = append(dims, Dim{p.box.Extent[axis], mem.Product(shape[axis+1:])})
+		}
+	}
+	if p.Count == 0 {
+		return slots
+	}
+	first := len(slots)
+	slots = append(slots, p.Lo)
+	for _, d := range dims {
+		for i, n := first, (len(slots)-first)*(d.Extent-1); i < first+n; i++ {
+			slots = append(slots, slots[i]+d.Stride)
+		}
+	}
+	return slots
+}
+
+// Free releases the pattern's copies on GPUs, which no queued work may still use.
+func (p *Pattern) Free() {
+	if p != nil && p.list != nil {
+		p.list.Free()
+	}
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return max(a, -a)
+}

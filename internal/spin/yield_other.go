@@ -1,0 +1,6 @@
+//go:build !linux
+
+package spin
+
+// Off Linux all ranks are goroutines of one process, so there is no other to give way to.
+func yieldThread() {}

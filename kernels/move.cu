@@ -1,0 +1,100 @@
+// The two kernels that gather, scatter and move view to view, for all peers in one launch.
+#include "ops.cuh"
+#include "program.cuh"
+
+template <typename Unit>
+__device__ __forceinline__ void copy_units(const uint64_t (&dst)[kUnroll], const uint64_t (&src)[kUnroll], int count) {
+  Unit held[kUnroll];
+#pragma unroll
+  for (int i = 0; i < kUnroll; i++) held[i] = *global<Unit>(src[i]);
+#pragma unroll
+  for (int i = 0; i < kUnroll; i++) {
+    if (i < count) *global<Unit>(dst[i]) = held[i];
+  }
+}
+
+// Copies segments whose op is Replace, with all of a thread's loads in flight before its first store.
+extern "C" __global__ void __launch_bounds__(kThreads) ferry_copy(const __grid_constant__ Program program) {
+  const Tile tile = find_tile(program);
+  const Segment& s = *tile.segment;
+  const uint64_t units = s.units, first = tile.first + threadIdx.x;
+  if (first >= units) return;
+
+  // Past the segment's end a thread reads its first unit again, and stores nothing.
+  uint64_t unit[kUnroll], dst[kUnroll], src[kUnroll];
+  int count = 0;
+#pragma unroll
+  for (int i = 0; i < kUnroll; i++) {
+    const bool inside = first + i * kThreads < units;
+    unit[i] = inside ? first + i * kThreads : first;
+    count += inside;
+  }
+  locate(s.src, tile.src_dims, unit, src);
+  locate(s.dst, tile.dst_dims, unit, dst);
+  switch (s.width) {
+    case 16: return copy_units<uint4>(dst, src, count);
+    case 8: return copy_units<uint64_t>(dst, src, count);
+    case 4: return copy_units<uint32_t>(dst, src, count);
+    case 2: return copy_units<uint16_t>(dst, src, count);
+    default: return copy_units<uint8_t>(dst, src, count);
+  }
+}
+
+// Combines one unit, which is one value or 16 aligned bytes of them.
+template <typename T>
+__device__ __forceinline__ void combine_values(uint64_t dst, uint64_t src, uint8_t width, uint8_t op) {
+  if (width == sizeof(T)) {
+    *global<T>(dst) = apply(*global<T>(dst), *global<T>(src), op);
+    return;
+  }
+  union {
+    uint4 wide;
+    T values[16 / sizeof(T)];
+  } a = {*global<uint4>(dst)}, b = {*global<uint4>(src)};
+#pragma unroll
+  for (int i = 0; i < 16 / sizeof(T); i++) a.values[i] = apply(a.values[i], b.values[i], op);
+  *global<uint4>(dst) = a.wide;
+}
+
+__device__ __forceinline__ void combine_unit(uint64_t dst, uint64_t src, uint8_t kind, uint8_t width, uint8_t op) {
+  switch (kind) {
+    case kInt8: return combine_values<int8_t>(dst, src, width, op);
+    case kInt16: return combine_values<int16_t>(dst, src, width, op);
+    case kInt32: return combine_values<int32_t>(dst, src, width, op);
+    case kInt64: return combine_values<int64_t>(dst, src, width, op);
+    case kUint16: return combine_values<uint16_t>(dst, src, width, op);
+    case kUint32: return combine_values<uint32_t>(dst, src, width, op);
+    case kUint64: return combine_values<uint64_t>(dst, src, width, op);
+    case kFloat32: return combine_values<float>(dst, src, width, op);
+    case kFloat64: return combine_values<double>(dst, src, width, op);
+    case kComplex64: return combine_values<Complex<float>>(dst, src, width, op);
+    case kComplex128: return combine_values<Complex<double>>(dst, src, width, op);
+    default: return combine_values<uint8_t>(dst, src, width, op);
+  }
+}
+
+__device__ __forceinline__ uint64_t address_of(const Walk& walk, const Dim* dims, uint64_t unit) {
+  uint64_t units[1] = {unit}, address[1];
+  locate(walk, dims, units, address);
+  return address[0];
+}
+
+// Combines segments of every other op. Where items meet in a slot, the thread of
+// the first folds them all in order: no atomics, so the bits never vary.
+extern "C" __global__ void __launch_bounds__(kThreads) ferry_combine(const __grid_constant__ Program program) {
+  const Tile tile = find_tile(program);
+  const Segment& s = *tile.segment;
+  const uint64_t units = s.units, fold = s.fold;
+  const uint64_t end = min(units, tile.first + kThreads * kUnroll);
+  const uint8_t kind = s.kind, width = s.width, op = s.op;
+#pragma unroll 1
+  for (uint64_t first = tile.first + threadIdx.x; first < end; first += kThreads) {
+    const uint64_t dst = address_of(s.dst, tile.dst_dims, first);
+    if (fold && first >= fold && address_of(s.dst, tile.dst_dims, first - fold) == dst) continue;
+    uint64_t unit = first;
+    do {
+      combine_unit(dst, address_of(s.src, tile.src_dims, unit), kind, width, op);
+      unit += fold;
+    } while (fold && unit < units && address_of(s.dst, tile.dst_dims, unit) == dst);
+  }
+}
