@@ -51,12 +51,15 @@ func (k Kind) Size() int { return kinds[k].size }
 // the kind, the size and a hash of the fields.
 type Code uint64
 
+// Size returns the bytes in an element.
+func (c Code) Size() int { return int(c >> 32) }
+
 // String names the type as well as its code allows.
 func (c Code) String() string {
 	if kind := Kind(c); kind != Opaque && int(kind) < len(kinds) {
 		return kinds[kind].name
 	}
-	return fmt.Sprintf("a %d-byte type (layout %06x)", c>>32, c>>8&0xffffff)
+	return fmt.Sprintf("a %d-byte type (layout %06x)", c.Size(), uint32(c)>>8)
 }
 
 // Type is an element type.

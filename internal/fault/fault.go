@@ -47,10 +47,11 @@ func Invalid(format string, args ...any) error { return New(ErrInvalid, format, 
 // Closed reports the use of a closed thing, such as "plan".
 func Closed(thing string) error { return New(ErrClosed, "the %s is closed", thing) }
 
-// In puts the name of a public call, such as "comm: Isend", before a non-nil error.
+// In puts the name of a public call, such as "comm: Isend", before a non-nil
+// error. An internal call has no name.
 func In(call string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || call == "" {
+		return err
 	}
 	return fmt.Errorf("%s: %w", call, err)
 }

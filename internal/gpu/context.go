@@ -98,6 +98,13 @@ func setLive(live []*Context) {
 	contexts.drivers.Store(&drivers)
 }
 
+// Forget drops the contexts of a driver that is being thrown away, such as a simulated one.
+func Forget(d driver.Driver) {
+	contexts.Lock()
+	defer contexts.Unlock()
+	setLive(slices.DeleteFunc(contexts.live, func(c *Context) bool { return c.Driver == d }))
+}
+
 // Same reports whether both stand for one driver context, or both for the CPU.
 func (c *Context) Same(o *Context) bool {
 	return c == o || c != nil && o != nil && c.Driver == o.Driver && c.Info.Handle == o.Info.Handle && c.Info.ID == o.Info.ID

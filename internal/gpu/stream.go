@@ -82,6 +82,9 @@ func (s *Stream) Hold() error {
 	return nil
 }
 
+// Closed reports whether Close was called.
+func (s *Stream) Closed() bool { return s.life.Closed() }
+
 // Release undoes Hold.
 func (s *Stream) Release() {
 	if s.life.Release() {
@@ -153,6 +156,22 @@ func (s *Stream) Await(f *Fence) error {
 		return nil
 	}
 	return s.ctx.Await(s.handle, f.event)
+}
+
+// Join is Await for fences that it takes over, on a stream that may have been
+// closed and released; then nothing can be queued after them anyway.
+func (s *Stream) Join(fences ...*Fence) (err error) {
+	held := len(fences) > 0 && s.life.Hold()
+	for _, f := range fences {
+		if held && err == nil {
+			err = s.Await(f)
+		}
+		f.Release()
+	}
+	if held {
+		s.Release()
+	}
+	return err
 }
 
 // Sync waits for the work queued so far.

@@ -136,6 +136,14 @@ func (b *Block) Hold() error {
 	return nil
 }
 
+// Check reports whether Free was called on a block that is held.
+func (b *Block) Check() error {
+	if b.life.Closed() {
+		return errFreed
+	}
+	return nil
+}
+
 // Release undoes Hold.
 func (b *Block) Release() {
 	if b.free != nil && b.life.Release() {

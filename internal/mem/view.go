@@ -142,6 +142,20 @@ func (v *View) Identical(o *View) bool {
 	return v.Contiguous() && o.Contiguous() || slices.Equal(v.Shape(), o.Shape()) && slices.Equal(v.Steps(), o.Steps())
 }
 
+// Apart reports whether the address ranges of two views are disjoint.
+func (v *View) Apart(o *View) bool {
+	return v.Len() == 0 || o.Len() == 0 || v.end() <= o.Addr().Number() || o.end() <= v.Addr().Number()
+}
+
+// end returns the address after the last element.
+func (v *View) end() uintptr {
+	span := v.Elem.Size
+	for axis, extent := range v.Shape() {
+		span += (extent - 1) * v.steps[axis]
+	}
+	return v.Addr().Number() + uintptr(span)
+}
+
 // Hold keeps the view's memory until its block is released, or reports why work
 // in ctx cannot use the view. The name, such as "dst", goes into the error.
 func (v *View) Hold(ctx *gpu.Context, name string) error {

@@ -66,5 +66,5 @@ func Overlap(a, b []Walk) bool {
 	return false
 }
 
-// Apart reports whether the address ranges of two walks are disjoint.
-func Apart(a, b *Walk) bool { return !a.bounds().meets(b.bounds()) }
+// MayOverlap reports whether the address ranges of two sets of walks meet. It reads no list.
+func MayOverlap(a, b []Walk) bool { return hull(a).meets(hull(b)) }

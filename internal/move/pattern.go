@@ -27,7 +27,21 @@ const (
 type Dim struct{ Extent, Stride int }
 
 // Box is a block of an N-dimensional array.
-type Box struct{ Start, Extent []int }
+type Box struct {
+	Start, Extent []int
+	// Order lists the axes from the slowest to the fastest in the sequence of the items.
+	Order []int
+}
+
+// Meets reports whether two boxes that are not empty share an item.
+func (b *Box) Meets(o *Box) bool {
+	for axis, start := range b.Start {
+		if start >= o.Start[axis]+o.Extent[axis] || o.Start[axis] >= start+b.Extent[axis] {
+			return false
+		}
+	}
+	return true
+}
 
 // Pattern is a sequence of slots, which are the row-major numbers of a shape's items.
 type Pattern struct {
@@ -180,7 +194,7 @@ func fromRuns(starts, lengths []int) *Pattern {
 	return p
 }
 
-// FromBox returns the pattern of a box within shape, in row-major order.
+// FromBox returns the pattern of a box within shape.
 func FromBox(shape []int, b Box) *Pattern {
 	count := mem.Product(b.Extent)
 	if count == 0 {
@@ -191,7 +205,7 @@ func FromBox(shape []int, b Box) *Pattern {
 		p.Lo = p.Lo*extent + b.Start[axis]
 		p.Hi = p.Hi*extent + b.Start[axis] + b.Extent[axis] - 1
 	}
-	if p.Hi++; p.Hi-p.Lo == count {
+	if p.Hi++; p.Hi-p.Lo == count && slices.IsSorted(b.Order) {
 		p.Kind = Contiguous
 	}
 	return p
@@ -216,7 +230,7 @@ func (p *Pattern) AppendSlots(slots, shape []int) []int {
 	dims := p.dims
 	if p.box != nil {
 		dims = nil
-		for axis := len(shape) - 1; axis >= 0; axis-- {
+		for _, axis := range slices.Backward(p.box.Order) {
 			dims = append(dims, Dim{p.box.Extent[axis], mem.Product(shape[axis+1:])})
 		}
 	}
@@ -246,3 +260,6 @@ func gcd(a, b int) int {
 	}
 	return max(a, -a)
 }
+
+// Download brings a list that is only on the GPU to the host, where loops can read it.
+func (p *Pattern) Download() error { return nil }

@@ -1,6 +1,8 @@
 package move
 
 import (
+	"slices"
+
 	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/mem"
@@ -54,7 +56,9 @@ func (p *Pattern) Over(v *mem.View, lead int) Walk {
 		for axis, start := range p.box.Start {
 			w.shift(start * steps[axis])
 		}
-		w.addAxes(p.box.Extent, steps[:lead])
+		for _, axis := range slices.Backward(p.box.Order) {
+			w.add(p.box.Extent[axis], steps[axis])
+		}
 	case p.list == nil:
 		w.shift(p.Lo * steps[0])
 		for _, d := range p.dims {
@@ -194,4 +198,13 @@ func FlatPath(base gpu.Addr, offset, bytes int) Path {
 // InPlace reports whether the message's memory is a plain buffer, needing no packing or combining.
 func (p Path) InPlace() bool {
 	return len(p) == 1 && p[0].At == 0 && p[0].Contiguous() && p[0].Op == op.Replace
+}
+
+// Walks returns the walks of the parts.
+func (p Path) Walks() []Walk {
+	walks := make([]Walk, len(p))
+	for i := range p {
+		walks[i] = p[i].Walk
+	}
+	return walks
 }

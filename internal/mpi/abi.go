@@ -70,16 +70,16 @@ const (
 
 // predefined lists the predefined handles, as values or as the symbols whose addresses they are.
 type predefined[H uintptr | string] struct {
-	world, self, commNull H
-	errorsReturn          H
-	byteType              H
-	types                 [numTypes]H
-	ops                   [numOps]H
+	world, self, commNull  H
+	errorsReturn, infoNull H
+	byteType               H
+	types                  [numTypes]H
+	ops                    [numOps]H
 }
 
 // all returns every handle, in an order that is the same for any H.
 func (p *predefined[H]) all() []*H {
-	all := []*H{&p.world, &p.self, &p.commNull, &p.errorsReturn, &p.byteType}
+	all := []*H{&p.world, &p.self, &p.commNull, &p.errorsReturn, &p.infoNull, &p.byteType}
 	for i := range p.types {
 		all = append(all, &p.types[i])
 	}
@@ -112,8 +112,8 @@ var tables = map[ABI]table{
 		sonames: []string{"libmpi.so.40"},
 		symbols: &predefined[string]{
 			world: "ompi_mpi_comm_world", self: "ompi_mpi_comm_self", commNull: "ompi_mpi_comm_null",
-			errorsReturn: "ompi_mpi_errors_return",
-			byteType:     "ompi_mpi_byte",
+			errorsReturn: "ompi_mpi_errors_return", infoNull: "ompi_mpi_info_null",
+			byteType: "ompi_mpi_byte",
 			types: [numTypes]string{
 				Int8: "ompi_mpi_int8_t", Int16: "ompi_mpi_int16_t",
 				Int32: "ompi_mpi_int32_t", Int64: "ompi_mpi_int64_t",
@@ -136,8 +136,8 @@ var tables = map[ABI]table{
 		sonames: []string{"libmpi.so.12", "libmpich.so.12", "libmpi_gnu.so.12", "libmpi_cray.so.12"},
 		handles: predefined[uintptr]{
 			world: 0x44000000, self: 0x44000001, commNull: 0x04000000,
-			errorsReturn: 0x54000001,
-			byteType:     0x4c00010d,
+			errorsReturn: 0x54000001, infoNull: 0x1c000000,
+			byteType: 0x4c00010d,
 			types: [numTypes]uintptr{
 				Int8: 0x4c000137, Int16: 0x4c000238, Int32: 0x4c000439, Int64: 0x4c00083a,
 				Uint8: 0x4c00013b, Uint16: 0x4c00023c, Uint32: 0x4c00043d, Uint64: 0x4c00083e,
@@ -155,8 +155,8 @@ var tables = map[ABI]table{
 		sonames: []string{"libmpi_abi.so.1"},
 		handles: predefined[uintptr]{
 			world: 0x101, self: 0x102, commNull: 0x100,
-			errorsReturn: 0x143,
-			byteType:     0x247,
+			errorsReturn: 0x143, infoNull: 0x130,
+			byteType: 0x247,
 			types: [numTypes]uintptr{
 				Int8: 0x240, Int16: 0x248, Int32: 0x250, Int64: 0x258,
 				Uint8: 0x241, Uint16: 0x249, Uint32: 0x251, Uint64: 0x259,

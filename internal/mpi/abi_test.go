@@ -14,8 +14,8 @@ import (
 
 var headerNames = predefined[string]{
 	world: "MPI_COMM_WORLD", self: "MPI_COMM_SELF", commNull: "MPI_COMM_NULL",
-	errorsReturn: "MPI_ERRORS_RETURN",
-	byteType:     "MPI_BYTE",
+	errorsReturn: "MPI_ERRORS_RETURN", infoNull: "MPI_INFO_NULL",
+	byteType: "MPI_BYTE",
 	types: [numTypes]string{
 		Int8: "MPI_INT8_T", Int16: "MPI_INT16_T", Int32: "MPI_INT32_T", Int64: "MPI_INT64_T",
 		Uint8: "MPI_UINT8_T", Uint16: "MPI_UINT16_T", Uint32: "MPI_UINT32_T", Uint64: "MPI_UINT64_T",

@@ -74,6 +74,12 @@ func (c Comm) Ialltoallv(send, sendCounts, sendDispls, recv, recvCounts, recvDis
 	return c.start(&k, send, sendCounts, sendDispls, t, recv, recvCounts, recvDispls, t, c.handle)
 }
 
+// IneighborAlltoallv is Ialltoallv on a communicator from Graph, with one entry for each neighbour.
+func (c Comm) IneighborAlltoallv(send, sendCounts, sendDispls, recv, recvCounts, recvDispls uintptr) (Request, error) {
+	k, t := check{f: fnIneighborAlltoallv}, c.lib.handles.byteType
+	return c.start(&k, send, sendCounts, sendDispls, t, recv, recvCounts, recvDispls, t, c.handle)
+}
+
 // Iallreduce starts to combine the count elements at addr over all ranks, in place. Complex
 // types have Sum and Prod only, and only integers have the bitwise operations.
 func (c Comm) Iallreduce(addr uintptr, count int, t Type, o Op) (Request, error) {

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"math"
 	"os"
+	"runtime"
+	"slices"
+	"unsafe"
 )
 
 // Comm is a communicator. Copies name the same one. The zero value is not usable.
@@ -119,7 +122,22 @@ func (c Comm) Split(color, key int) (Comm, bool, error) {
 	return Comm{lib: c.lib, handle: out[0]}, true, nil
 }
 
-// Free releases a communicator that Idup or Split made. Its open requests still run to their
+// Graph returns a communicator of the same ranks on which this one both sends to and receives
+// from the given neighbours, each of which must name it too. Like Split, it is collective and blocks.
+func (c Comm) Graph(neighbors []int32) (Comm, error) {
+	// Real weights spare the ABIs' three kinds of MPI_UNWEIGHTED. The extra word keeps an
+	// empty list from being a null pointer.
+	n := len(neighbors)
+	lists := slices.Concat(neighbors, slices.Repeat([]int32{1}, n+1))
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	pins.Pin(&lists[0])
+	degree, ranks, weights := uintptr(n), uintptr(unsafe.Pointer(&lists[0])), uintptr(unsafe.Pointer(&lists[n]))
+	out, err := c.lib.call(fnDistGraphCreateAdjacent, 1, c.handle, degree, ranks, weights, degree, ranks, weights, c.lib.handles.infoNull, 0)
+	return Comm{lib: c.lib, handle: out[0]}, err
+}
+
+// Free releases a communicator that Idup, Split or Graph made. Its open requests still run to their
 // end. Neither c nor a copy may be used afterwards.
 func (c Comm) Free() error { return c.lib.callOn(fnCommFree, c.handle, cudaContext{}) }
 

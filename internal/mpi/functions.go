@@ -17,6 +17,7 @@ const (
 	fnCommSize
 	fnCommSplit
 	fnCommTestInter
+	fnDistGraphCreateAdjacent
 	fnErrhandlerFree
 	fnErrorString
 	fnFinalize
@@ -31,6 +32,7 @@ const (
 	fnIbcast
 	fnIgather
 	fnIgatherv
+	fnIneighborAlltoallv
 	fnInitThread
 	fnInitialized
 	fnIrecv
@@ -44,42 +46,44 @@ const (
 )
 
 var functionNames = [numFunctions]string{
-	fnAbort:             "MPI_Abort",
-	fnCancel:            "MPI_Cancel",
-	fnCommCreateKeyval:  "MPI_Comm_create_keyval",
-	fnCommFree:          "MPI_Comm_free",
-	fnCommGetAttr:       "MPI_Comm_get_attr",
-	fnCommGetErrhandler: "MPI_Comm_get_errhandler",
-	fnCommIdup:          "MPI_Comm_idup",
-	fnCommRank:          "MPI_Comm_rank",
-	fnCommSetAttr:       "MPI_Comm_set_attr",
-	fnCommSetErrhandler: "MPI_Comm_set_errhandler",
-	fnCommSize:          "MPI_Comm_size",
-	fnCommSplit:         "MPI_Comm_split",
-	fnCommTestInter:     "MPI_Comm_test_inter",
-	fnErrhandlerFree:    "MPI_Errhandler_free",
-	fnErrorString:       "MPI_Error_string",
-	fnFinalize:          "MPI_Finalize",
-	fnFinalized:         "MPI_Finalized",
-	fnGetCount:          "MPI_Get_count",
-	fnIallgather:        "MPI_Iallgather",
-	fnIallgatherv:       "MPI_Iallgatherv",
-	fnIallreduce:        "MPI_Iallreduce",
-	fnIalltoall:         "MPI_Ialltoall",
-	fnIalltoallv:        "MPI_Ialltoallv",
-	fnIbarrier:          "MPI_Ibarrier",
-	fnIbcast:            "MPI_Ibcast",
-	fnIgather:           "MPI_Igather",
-	fnIgatherv:          "MPI_Igatherv",
-	fnInitThread:        "MPI_Init_thread",
-	fnInitialized:       "MPI_Initialized",
-	fnIrecv:             "MPI_Irecv",
-	fnIscatter:          "MPI_Iscatter",
-	fnIscatterv:         "MPI_Iscatterv",
-	fnIsend:             "MPI_Isend",
-	fnQueryThread:       "MPI_Query_thread",
-	fnTest:              "MPI_Test",
-	fnTestCancelled:     "MPI_Test_cancelled",
+	fnAbort:                   "MPI_Abort",
+	fnCancel:                  "MPI_Cancel",
+	fnCommCreateKeyval:        "MPI_Comm_create_keyval",
+	fnCommFree:                "MPI_Comm_free",
+	fnCommGetAttr:             "MPI_Comm_get_attr",
+	fnCommGetErrhandler:       "MPI_Comm_get_errhandler",
+	fnCommIdup:                "MPI_Comm_idup",
+	fnCommRank:                "MPI_Comm_rank",
+	fnCommSetAttr:             "MPI_Comm_set_attr",
+	fnCommSetErrhandler:       "MPI_Comm_set_errhandler",
+	fnCommSize:                "MPI_Comm_size",
+	fnCommSplit:               "MPI_Comm_split",
+	fnCommTestInter:           "MPI_Comm_test_inter",
+	fnDistGraphCreateAdjacent: "MPI_Dist_graph_create_adjacent",
+	fnErrhandlerFree:          "MPI_Errhandler_free",
+	fnErrorString:             "MPI_Error_string",
+	fnFinalize:                "MPI_Finalize",
+	fnFinalized:               "MPI_Finalized",
+	fnGetCount:                "MPI_Get_count",
+	fnIallgather:              "MPI_Iallgather",
+	fnIallgatherv:             "MPI_Iallgatherv",
+	fnIallreduce:              "MPI_Iallreduce",
+	fnIalltoall:               "MPI_Ialltoall",
+	fnIalltoallv:              "MPI_Ialltoallv",
+	fnIbarrier:                "MPI_Ibarrier",
+	fnIbcast:                  "MPI_Ibcast",
+	fnIgather:                 "MPI_Igather",
+	fnIgatherv:                "MPI_Igatherv",
+	fnIneighborAlltoallv:      "MPI_Ineighbor_alltoallv",
+	fnInitThread:              "MPI_Init_thread",
+	fnInitialized:             "MPI_Initialized",
+	fnIrecv:                   "MPI_Irecv",
+	fnIscatter:                "MPI_Iscatter",
+	fnIscatterv:               "MPI_Iscatterv",
+	fnIsend:                   "MPI_Isend",
+	fnQueryThread:             "MPI_Query_thread",
+	fnTest:                    "MPI_Test",
+	fnTestCancelled:           "MPI_Test_cancelled",
 }
 
 func (f function) String() string { return functionNames[f] }

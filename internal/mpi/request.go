@@ -23,7 +23,7 @@ type Status struct {
 // Isend starts to send the bytes at addr. There may be at most [math.MaxInt32] of them.
 func (c Comm) Isend(addr uintptr, bytes, to, tag int) (Request, error) {
 	k := check{f: fnIsend}
-	return c.startIn(c.cuda, &k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
+	return c.start(&k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
 		k.natural("destination", to), k.natural("tag", tag), c.handle)
 }
 
@@ -36,7 +36,7 @@ func (c Comm) Irecv(addr uintptr, bytes, from, tag int) (Request, error) {
 	if from != AnySource {
 		source = k.natural("source", from)
 	}
-	r, err := c.startIn(c.cuda, &k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
+	r, err := c.start(&k, addr, k.natural("bytes", bytes), c.lib.handles.byteType,
 		source, k.natural("tag", tag), c.handle)
 	r.receive = err == nil
 	return r, err
@@ -44,21 +44,16 @@ func (c Comm) Irecv(addr uintptr, bytes, from, tag int) (Request, error) {
 
 // start calls k's function, whose last parameter is a request, unless k found a wrong argument.
 func (c Comm) start(k *check, in ...uintptr) (Request, error) {
-	return c.startIn(cudaContext{}, k, in...)
-}
-
-// startIn is start with a CUDA context current.
-func (c Comm) startIn(cuda cudaContext, k *check, in ...uintptr) (Request, error) {
 	if k.err != nil {
 		return Request{}, k.err
 	}
 	f := newFrame(c.lib.fns[k.f], 1, in...)
-	f.cuda = cuda
+	f.cuda = c.cuda
 	out, err := c.lib.run(k.f, f)
 	if err != nil {
 		return Request{}, err
 	}
-	return Request{lib: c.lib, handle: out[0], cuda: cuda}, nil
+	return Request{lib: c.lib, handle: out[0], cuda: c.cuda}, nil
 }
 
 // Test advances MPI and reports whether the request has ended. The call that sees it end gets

@@ -1,0 +1,103 @@
+package comm
+
+import (
+	"context"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mem"
+)
+
+// Comm is a set of ranks, and this rank's stream.
+type Comm group.Comm
+
+func (c *Comm) impl() *group.Comm { return (*group.Comm)(c) }
+
+func erase[T any](v buffers.View[T]) mem.View { return mem.Erase(mem.Typed[T](v)) }
+
+// Rank returns this rank's number, from 0.
+func (c *Comm) Rank() int { return c.impl().Rank() }
+
+// Size returns the number of ranks.
+func (c *Comm) Size() int { return c.impl().Size() }
+
+// Stream returns the stream that the Comm's operations are ordered with.
+func (c *Comm) Stream() *device.Stream { return (*device.Stream)(c.impl().Stream()) }
+
+// WithStream returns the same communicator on another stream of the same device.
+// It is local. The result owns nothing, and shares c's order of collectives.
+func (c *Comm) WithStream(s *device.Stream) (*Comm, error) {
+	other, err := c.impl().WithStream((*gpu.Stream)(s))
+	return (*Comm)(other), fault.In("comm: WithStream", err)
+}
+
+// World returns the Comm that Run or FromMPI made, on c's stream. It is local,
+// and the result owns nothing.
+func (c *Comm) World() *Comm { return (*Comm)(c.impl().World()) }
+
+// Self returns the Comm of this rank alone, on c's stream. It is local, and the
+// result owns nothing.
+func (c *Comm) Self() *Comm { return (*Comm)(c.impl().Self()) }
+
+// Split returns a new Comm of the ranks that pass the same color, numbered in
+// order of key and then of their rank in c. It is collective. A rank that passes
+// a negative color joins none, and gets nil.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	part, err := c.impl().Split(ctx, color, key)
+	return (*Comm)(part), fault.In("comm: Split", err)
+}
+
+// SplitByNode is Split into the ranks of each node. It is collective.
+func (c *Comm) SplitByNode(ctx context.Context, key int) (*Comm, error) {
+	if err := c.impl().Check(); err != nil {
+		return nil, fault.In("comm: SplitByNode", err)
+	}
+	part, err := c.impl().Split(ctx, c.impl().Node(c.Rank()), key)
+	return (*Comm)(part), fault.In("comm: SplitByNode", err)
+}
+
+// Dup returns a new Comm of the same ranks, whose messages never meet c's. It is collective.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	dup, err := c.impl().Split(ctx, 0, 0)
+	return (*Comm)(dup), fault.In("comm: Dup", err)
+}
+
+// Barrier returns once every rank has called it. It is collective, and does not wait for the stream.
+func (c *Comm) Barrier(ctx context.Context) error {
+	err := c.impl().Check()
+	if err == nil {
+		err = c.impl().Agree(ctx, nil)
+	}
+	return fault.In("comm: Barrier", err)
+}
+
+// MPIHandle returns the integer that MPI_Comm_f2c turns into the Comm's own MPI
+// communicator, which is valid until Close. It is local. Ferry sends no messages
+// on that communicator; collectives on it count in the Comm's order. For
+// goroutine ranks the error matches errors.ErrUnsupported.
+func (c *Comm) MPIHandle() (int, error) {
+	handle, err := c.impl().Handle()
+	return handle, fault.In("comm: MPIHandle", err)
+}
+
+// Traffic counts messages of data between this rank and others, whatever their route.
+type Traffic struct {
+	Sent, Received           int
+	SentBytes, ReceivedBytes int
+}
+
+// Traffic returns the rank's counts so far, over all Comms and plans of c's
+// world. It is local. What goes to MPI's own collectives is not counted.
+func (c *Comm) Traffic() Traffic {
+	e := c.impl().Engine()
+	e.Lock()
+	defer e.Unlock()
+	return Traffic(c.impl().Router().Traffic)
+}
+
+// Close gives up the Comm. It is local, never waits for a peer and can be
+// repeated. Open requests, and plans made on the Comm, go on.
+func (c *Comm) Close() error { return fault.In("comm: Close", c.impl().Close()) }

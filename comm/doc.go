@@ -1,0 +1,32 @@
+// Package comm runs a program on several ranks, and gives it messages and
+// collectives on views in any memory space.
+//
+// [Run] calls a function on every rank. Under mpirun or srun each process is a
+// rank, and the MPI library is loaded then; otherwise the ranks are goroutines.
+//
+// # Streams
+//
+// A Comm has a stream. An operation sees all work queued on that stream before
+// it started. After its Wait, a CUDA view is complete for work queued on that
+// stream, and a host or pinned view is complete outright. Transfers run on
+// streams of their own, so they overlap the solver's kernels, and the solver
+// never synchronises for their sake.
+//
+// # Order and progress
+//
+// A collective call is made by every rank of the Comm, and all ranks start their
+// collectives on one Comm in the same order. Starting never waits for a peer.
+// Every Test and every blocking call advances all of the rank's requests. Any
+// goroutine may call, and different Comms may be used concurrently.
+//
+// # Errors
+//
+// A wrong argument to a collective on one rank hangs nobody: the ranks get a
+// [RankError] that names it, and the Comm stays usable. A context ends a wait,
+// not the operation, which keeps its views until it ends.
+//
+// # Reproducibility
+//
+// A reduction combines in a fixed tree that depends only on the number of ranks,
+// so it gives the same bits on every rank, route, transport and device.
+package comm

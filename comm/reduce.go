@@ -1,0 +1,91 @@
+package comm
+
+import (
+	"context"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/op"
+)
+
+func reduction[T any](kind group.ReductionKind, dst, src buffers.View[T], how group.Combiner, root int) group.Reduction {
+	return group.Reduction{Kind: kind, Root: root, Dst: erase(dst), Src: erase(src), Combiner: how}
+}
+
+func (c *Comm) reduce(ctx context.Context, name string, r group.Reduction) error {
+	if err := c.impl().Check(); err != nil {
+		return fault.In(name, err)
+	}
+	return c.impl().Reduce(r).Run(ctx, name)
+}
+
+func (c *Comm) startReduce(name string, r group.Reduction) (*Request, error) {
+	if err := c.impl().Check(); err != nil {
+		return nil, fault.In(name, err)
+	}
+	request, err := c.impl().Reduce(r).Start(name)
+	return (*Request)(request), err
+}
+
+// Allreduce combines the ranks' src, element by element, into every rank's dst.
+// It is collective. The views have the same number of elements on all ranks, may
+// be scalars and may be in different spaces; they are identical or disjoint.
+// Any op but Replace will do. If the context ends the wait, the reduction is
+// detached, as by Cancel.
+func Allreduce[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], o op.Op) error {
+	return c.reduce(ctx, "comm: Allreduce", reduction(group.Allreduce, dst, src, group.Combiner{Op: o}, 0))
+}
+
+// Iallreduce starts an [Allreduce]. It is collective, but returns without waiting
+// for a peer, and many may be in flight. It takes its copy of src at its start,
+// in stream order, so src may change at once. A wrong argument on any rank is an
+// error from Wait on all of them.
+func Iallreduce[T any](c *Comm, dst, src buffers.View[T], o op.Op) (*Request, error) {
+	return c.startReduce("comm: Iallreduce", reduction(group.Allreduce, dst, src, group.Combiner{Op: o}, 0))
+}
+
+// Reduce is [Allreduce] into the dst of root alone; the other ranks' is ignored. It is collective.
+func Reduce[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], o op.Op, root int) error {
+	return c.reduce(ctx, "comm: Reduce", reduction(group.Reduce, dst, src, group.Combiner{Op: o}, root))
+}
+
+// Scan is [Allreduce] over the ranks up to and including this one. It is collective.
+func Scan[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], o op.Op) error {
+	return c.reduce(ctx, "comm: Scan", reduction(group.Scan, dst, src, group.Combiner{Op: o}, 0))
+}
+
+// Exscan is [Allreduce] over the ranks before this one, and leaves the dst of
+// rank 0 alone. It is collective.
+func Exscan[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], o op.Op) error {
+	return c.reduce(ctx, "comm: Exscan", reduction(group.Exscan, dst, src, group.Combiner{Op: o}, 0))
+}
+
+// AllreduceFunc is [Allreduce] by a function, on any element type. It is collective.
+//
+// The function must be associative, but need not commute: a stands for lower
+// ranks than b. It runs on the host, inside whichever of the rank's calls is
+// waiting, so it must not call Ferry. If it panics, the rank fails.
+func AllreduceFunc[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], f func(a, b T) T) error {
+	return c.reduce(ctx, "comm: AllreduceFunc", reduction(group.Allreduce, dst, src, group.Combining(f), 0))
+}
+
+// IallreduceFunc is [Iallreduce] by a function, as in [AllreduceFunc]. It is collective.
+func IallreduceFunc[T any](c *Comm, dst, src buffers.View[T], f func(a, b T) T) (*Request, error) {
+	return c.startReduce("comm: IallreduceFunc", reduction(group.Allreduce, dst, src, group.Combining(f), 0))
+}
+
+// ReduceFunc is [Reduce] by a function, as in [AllreduceFunc]. It is collective.
+func ReduceFunc[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], f func(a, b T) T, root int) error {
+	return c.reduce(ctx, "comm: ReduceFunc", reduction(group.Reduce, dst, src, group.Combining(f), root))
+}
+
+// ScanFunc is [Scan] by a function, as in [AllreduceFunc]. It is collective.
+func ScanFunc[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], f func(a, b T) T) error {
+	return c.reduce(ctx, "comm: ScanFunc", reduction(group.Scan, dst, src, group.Combining(f), 0))
+}
+
+// ExscanFunc is [Exscan] by a function, as in [AllreduceFunc]. It is collective.
+func ExscanFunc[T any](ctx context.Context, c *Comm, dst, src buffers.View[T], f func(a, b T) T) error {
+	return c.reduce(ctx, "comm: ExscanFunc", reduction(group.Exscan, dst, src, group.Combining(f), 0))
+}

@@ -1,0 +1,128 @@
+package comm
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/launch"
+	"github.com/ferrycomm/ferry/internal/route"
+)
+
+// Target is the kind of device that ranks run on.
+type Target uint8
+
+const (
+	// TargetDefault follows FERRY_DEVICE (auto, cpu or cuda), and without that is TargetAuto.
+	TargetDefault Target = iota
+	// TargetAuto is a GPU where there is one, and otherwise the CPU.
+	TargetAuto
+	// TargetCPU never opens a GPU.
+	TargetCPU
+	// TargetCUDA is a GPU; having none is an error.
+	TargetCUDA
+)
+
+// String returns the target as FERRY_DEVICE spells it.
+func (t Target) String() string {
+	if int(t) < len(launch.TargetNames) {
+		return launch.TargetNames[t]
+	}
+	return "Target(" + strconv.Itoa(int(t)) + ")"
+}
+
+// Route is a way for data to go from one rank to another.
+type Route uint8
+
+const (
+	// RouteDefault follows FERRY_ROUTE (auto, direct, aware or staged), and without that is RouteAuto.
+	RouteDefault Route = iota
+	// RouteAuto picks the best route for each peer.
+	RouteAuto
+	// RouteDirect reaches the peer's memory: in the same process, by CUDA IPC or by shared memory.
+	RouteDirect
+	// RouteAware hands device memory to a CUDA-aware MPI.
+	RouteAware
+	// RouteStaged goes through host buffers, and is always possible.
+	RouteStaged
+	// RouteSelf is the route from a rank to itself. It is reported, never forced.
+	RouteSelf
+)
+
+// String returns the route as FERRY_ROUTE spells it.
+func (r Route) String() string { return route.Route(r).String() }
+
+// MarshalText returns the same as String.
+func (r Route) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// Options says how to run. The zero value suits most programs.
+type Options struct {
+	// Ranks is the number of goroutine ranks when no launcher started the
+	// program. Zero means one, and a lone rank runs on the caller's goroutine.
+	Ranks int
+	// Target picks the device. A rank takes the GPU whose number is its rank on
+	// the node, modulo the number of GPUs that it sees.
+	Target Target
+	// Route forces a route for the data of views; it is the same on all ranks.
+	// Where it cannot work the error is ErrRoute, never a fall-back. What Ferry
+	// sends for itself, plain Go values and small reductions are exempt.
+	Route Route
+	// Stream, if not nil, supplies a rank's stream and with it the device, given
+	// the rank's number on its node. Target is then ignored. The stream stays the
+	// caller's to close.
+	Stream func(localRank int) (*device.Stream, error)
+	// KeepMPI leaves running an MPI that Run started, so that Run can be
+	// repeated. A later Run without it finalises MPI, and so does Finalize.
+	KeepMPI bool
+	// MPISums hands Allreduce, Iallreduce and Reduce with op.Sum, on elements of
+	// 4 bytes or more, to MPI's own reduction, which some networks speed up. The
+	// bits then depend on the MPI, and nothing checks that the ranks agree on the
+	// type, length, op and root. It is the same on all ranks.
+	MPISums bool
+}
+
+func (o Options) config() launch.Config {
+	c := launch.Config{Ranks: o.Ranks, Target: launch.Target(o.Target), Route: route.Route(o.Route), KeepMPI: o.KeepMPI, MPISums: o.MPISums}
+	if o.Stream != nil {
+		c.Stream = func(localRank int) (*gpu.Stream, error) {
+			s, err := o.Stream(localRank)
+			return (*gpu.Stream)(s), err
+		}
+	}
+	return c
+}
+
+// Run calls fn on every rank: once under mpirun or srun, and otherwise on
+// o.Ranks goroutines. It is collective, and returns when all ranks have finished;
+// the Comm, and all that was made on it, ends then. Run finalises only an MPI
+// that it started.
+//
+// An error or panic that leaves fn on one rank ends them all. Goroutine ranks get
+// [ErrAborted] from their waits and a canceled context, and Run returns the first
+// error. An MPI job prints the error and aborts.
+func Run(ctx context.Context, o Options, fn func(context.Context, *Comm) error) error {
+	if fn == nil {
+		return fault.Invalid("comm: Run: the function is nil")
+	}
+	return launch.Run(ctx, o.config(), func(ctx context.Context, c *group.Comm) error { return fn(ctx, (*Comm)(c)) })
+}
+
+// Finalize finalises an MPI that a Run with KeepMPI left running, and otherwise
+// does nothing. It is collective over all processes.
+func Finalize() error { return fault.In("comm: Finalize", launch.Finalize()) }
+
+// FromMPI duplicates a communicator of a program that runs MPI itself, given the
+// integer from MPI_Comm_c2f. It is collective over that communicator, which must
+// not be an intercommunicator. o.Ranks and o.KeepMPI are ignored.
+//
+// Ferry's messages never meet the program's. Below MPI_THREAD_MULTIPLE, Ferry
+// makes one MPI call at a time, on the caller's thread; the program must then not
+// call MPI while a call of Ferry's is running. What Close cannot release without
+// waiting is released during later calls, or by MPI_Finalize.
+func FromMPI(ctx context.Context, handle int, o Options) (*Comm, error) {
+	c, err := launch.FromMPI(ctx, handle, o.config())
+	return (*Comm)(c), fault.In("comm: FromMPI", err)
+}

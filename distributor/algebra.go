@@ -1,0 +1,194 @@
+package distributor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ferrycomm/ferry/internal/exchange"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/keys"
+)
+
+// edge joins a slot here with a slot of a rank.
+type edge struct{ slot, rank, far int }
+
+// arrivals returns the edges that reach this rank. It is collective, and no rank has failed.
+func (b *builder) arrivals(ctx context.Context, p exchange.Plan) ([]edge, error) {
+	src, dst := p.Src(), p.Dst()
+	out := make([]group.Letter, len(src.Links))
+	for i := range out {
+		slots, err := src.Slots(&src.Links[i])
+		b.fail(err)
+		out[i] = group.Letter{Rank: src.Links[i].Rank, Words: slots}
+	}
+	in, err := b.comm.Correspond(ctx, out, dst.Ranks())
+	if err != nil {
+		return nil, err
+	}
+	var edges []edge
+	for i, letter := range in {
+		slots, err := dst.Slots(&dst.Links[i])
+		if b.fail(err) || len(slots) != len(letter.Words) { // then the next step fails everywhere
+			return nil, nil
+		}
+		for j, slot := range slots {
+			edges = append(edges, edge{slot, letter.Rank, letter.Words[j]})
+		}
+	}
+	return edges, nil
+}
+
+// connect makes both ends from the edges that reach each rank. Sorting them by
+// both slots puts them in combining order for either direction.
+func (b *builder) connect(ctx context.Context, edges []edge) error {
+	slices.SortFunc(edges, func(x, y edge) int {
+		return cmp.Or(cmp.Compare(x.rank, y.rank), cmp.Compare(x.far, y.far), cmp.Compare(x.slot, y.slot))
+	})
+	var requests []group.Letter
+	for len(edges) > 0 {
+		rank := edges[0].rank
+		var slots, far []int
+		for ; len(edges) > 0 && edges[0].rank == rank; edges = edges[1:] {
+			slots, far = append(slots, edges[0].slot), append(far, edges[0].far)
+		}
+		link(b.dst, rank, patternOf(b.dst, slots))
+		requests = append(requests, group.Letter{Rank: rank, Words: far})
+	}
+	return b.serve(ctx, requests)
+}
+
+// hold keeps a plan's lists while a constructor reads them, and returns what lets them go.
+func (b *builder) hold(p *Plan) (release func()) {
+	if !p.plan.Graph.Hold() {
+		b.fail(fault.Closed("plan"))
+		return func() {}
+	}
+	return p.plan.Graph.Release
+}
+
+// RestrictDst returns a new plan with p's shapes and options, but only the edges
+// that reach the given destination slots. It is collective. In a shape of several
+// axes, slots count in row-major order.
+func (p *Plan) RestrictDst(ctx context.Context, slots []int) (*Plan, error) {
+	return p.restrict(ctx, "RestrictDst", slots, false)
+}
+
+// RestrictSrc is [Plan.RestrictDst] for the edges that leave the given source slots. It is collective.
+func (p *Plan) RestrictSrc(ctx context.Context, slots []int) (*Plan, error) {
+	return p.restrict(ctx, "RestrictSrc", slots, true)
+}
+
+func (p *Plan) restrict(ctx context.Context, name string, slots []int, atSource bool) (*Plan, error) {
+	b, err := p.derive(name)
+	if err != nil {
+		return nil, err
+	}
+	whole := p.plan
+	if atSource {
+		whole = whole.Reverse()
+	}
+	n := whole.Dst().Items()
+	if i := slices.IndexFunc(slots, func(slot int) bool { return slot < 0 || slot >= n }); i >= 0 {
+		b.fail(fault.Invalid("slots[%d] is %d, but there are %d items", i, slots[i], n))
+	}
+	kept, release := slices.Sorted(slices.Values(slots)), b.hold(p)
+	return b.run(ctx, func(ctx context.Context) error {
+		defer release()
+		err := b.relist(ctx, whole, func(e edge) bool {
+			_, found := slices.BinarySearch(kept, e.slot)
+			return found
+		})
+		if atSource {
+			b.src, b.dst = b.dst, b.src
+		}
+		return err
+	})
+}
+
+// relist makes both ends as lists of those of a plan's edges that keep accepts.
+func (b *builder) relist(ctx context.Context, p exchange.Plan, keep func(edge) bool) error {
+	b.src = &exchange.End{Shape: p.Src().Shape, Unique: p.Src().Unique}
+	b.dst = &exchange.End{Shape: p.Dst().Shape, Unique: p.Dst().Unique}
+	if err := b.comm.Agree(ctx, b.failure); err != nil {
+		return err
+	}
+	edges, err := b.arrivals(ctx, p)
+	if err != nil {
+		return err
+	}
+	return b.connect(ctx, slices.DeleteFunc(edges, func(e edge) bool { return !keep(e) }))
+}
+
+// Then returns a new plan that does the work of p and then of next in one
+// exchange, with no array between. It is collective, and counts in the order of
+// p. The plans are on the same ranks, p's destination shape is next's source
+// shape, and the result has p's options.
+//
+// There is an edge for every path through both plans. So a slot that next fills
+// from one that p leaves alone is left alone, and all items that would meet in
+// the middle go on to meet at the end.
+func (p *Plan) Then(ctx context.Context, next *Plan) (*Plan, error) {
+	b, err := p.derive("Then")
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case b.fail(next.check()):
+		next = p
+	case !p.plan.Comm.Congruent(next.plan.Comm):
+		b.fail(fault.Invalid("the plans are on different ranks"))
+	case !slices.Equal(p.DstShape(), next.SrcShape()):
+		b.fail(fault.Invalid("the first plan ends in the shape %v, but the next starts from %v", p.DstShape(), next.SrcShape()))
+	}
+	b.src.Shape, b.dst.Shape = p.SrcShape(), next.DstShape()
+	releaseFirst, releaseNext := b.hold(p), b.hold(next)
+	return b.run(ctx, func(ctx context.Context) error {
+		defer releaseFirst()
+		defer releaseNext()
+		return b.compose(ctx, p.plan, next.plan)
+	})
+}
+
+// compose has each rank join the edges that meet in its middle slots, and tell the ranks where the paths end.
+func (b *builder) compose(ctx context.Context, first, next exchange.Plan) error {
+	if err := b.comm.Agree(ctx, b.failure); err != nil {
+		return err
+	}
+	incoming, err := b.arrivals(ctx, first)
+	if err != nil {
+		return err
+	}
+	outgoing, err := b.arrivals(ctx, next.Reverse())
+	if err != nil {
+		return err
+	}
+	middle := make([]int, len(incoming))
+	for i, e := range incoming {
+		middle[i] = e.slot
+	}
+	incoming = keys.Take(incoming, keys.Order(middle))
+	var out []group.Letter
+	for _, onward := range outgoing { // they ascend by rank
+		i, _ := slices.BinarySearchFunc(incoming, onward.slot, func(e edge, slot int) int { return cmp.Compare(e.slot, slot) })
+		for ; i < len(incoming) && incoming[i].slot == onward.slot; i++ {
+			if len(out) == 0 || out[len(out)-1].Rank != onward.rank {
+				out = append(out, group.Letter{Rank: onward.rank})
+			}
+			last := &out[len(out)-1]
+			last.Words = append(last.Words, onward.far, incoming[i].rank, incoming[i].far)
+		}
+	}
+	in, err := b.discover(ctx, out)
+	if err != nil {
+		return err
+	}
+	var edges []edge
+	for _, letter := range in {
+		for w := range slices.Chunk(letter.Words, 3) {
+			edges = append(edges, edge{w[0], w[1], w[2]})
+		}
+	}
+	return b.connect(ctx, edges)
+}

@@ -1,0 +1,105 @@
+package distributor
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/internal/exchange"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/op"
+)
+
+// Field is a pair of views of any element type, and an op. Make one with [Pair].
+type Field struct{ field exchange.Field }
+
+func erase[T any](v buffers.View[T]) mem.View { return mem.Erase(mem.Typed[T](v)) }
+
+// Pair returns the field that combines src into dst with o.
+func Pair[T any](dst, src buffers.View[T], o op.Op) Field {
+	return Field{exchange.Field{Dst: erase(dst), Src: erase(src), Op: o}}
+}
+
+func unwrap(fields []Field) []exchange.Field {
+	all := make([]exchange.Field, len(fields))
+	for i := range fields {
+		all[i] = fields[i].field
+	}
+	return all
+}
+
+func (p *Plan) start(name string, failure error, fields ...Field) (*comm.Request, error) {
+	if err := p.check(); err != nil {
+		return nil, fault.In(name, err)
+	}
+	r, err := exchange.Start(p.plan, name, unwrap(fields), failure)
+	return (*comm.Request)(r), err
+}
+
+func (p *Plan) do(ctx context.Context, name string, failure error, fields ...Field) error {
+	r, err := p.start(name, failure, fields...)
+	if err != nil {
+		return err
+	}
+	return r.Wait(ctx)
+}
+
+// Do combines the items of src into the slots of dst along the plan's edges. It
+// is collective. If the context ends the wait, the exchange goes on using the
+// views; to wait again then, use [Start].
+func Do[T any](ctx context.Context, p *Plan, dst, src buffers.View[T], o op.Op) error {
+	return p.do(ctx, "distributor: Do", nil, Pair(dst, src, o))
+}
+
+// Start starts what [Do] does, without waiting for a peer. It is collective.
+// Until the request ends, src's slots on edges must not change, and dst's must
+// not be used. A wrong view is an error from Wait.
+func Start[T any](p *Plan, dst, src buffers.View[T], o op.Op) (*comm.Request, error) {
+	return p.start("distributor: Start", nil, Pair(dst, src, o))
+}
+
+// DoAll is [Do] for several fields, of any types and in any spaces, in one
+// message for each peer. It is collective. No slot is written by two fields.
+func DoAll(ctx context.Context, p *Plan, fields ...Field) error {
+	return p.do(ctx, "distributor: DoAll", nil, fields...)
+}
+
+// StartAll is [Start] for several fields, as in [DoAll]. It is collective.
+func StartAll(p *Plan, fields ...Field) (*comm.Request, error) {
+	return p.start("distributor: StartAll", nil, fields...)
+}
+
+// Apply is [Do] with op.Replace into a new row-major view, in src's space and with
+// src's values an item. It is collective. Slots that no edge reaches are zero.
+// Release the view with Free.
+func Apply[T any](ctx context.Context, p *Plan, src buffers.View[T]) (buffers.View[T], error) {
+	const name = "distributor: Apply"
+	if err := p.check(); err != nil {
+		return buffers.View[T]{}, fault.In(name, err)
+	}
+	var dst buffers.View[T]
+	made, err := p.allocate(erase(src))
+	if err == nil {
+		dst = buffers.View[T](mem.As[T](made))
+	}
+	if err := p.do(ctx, name, err, Pair(dst, src, op.Replace)); err != nil {
+		return buffers.View[T]{}, errors.Join(err, dst.Free())
+	}
+	return dst, nil
+}
+
+// allocate returns a zeroed destination for src.
+func (p *Plan) allocate(src mem.View) (mem.View, error) {
+	item, err := p.plan.Src().Values(&src, "src")
+	if err != nil {
+		return mem.View{}, err
+	}
+	dst, bytes, err := mem.Shaped(src.Elem, slices.Concat(p.plan.Dst().Shape, item))
+	if err == nil {
+		dst.Block, err = mem.Allocate(p.plan.Comm.Stream(), src.Block.Space, bytes)
+	}
+	return dst, err
+}

@@ -1,0 +1,156 @@
+package distributor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ferrycomm/ferry/internal/exchange"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/keys"
+	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/internal/move"
+)
+
+// Expand returns a new plan for items of varying length, laid end to end, and the
+// lengths that arrive; a slot that no edge reaches gets the length 0. It is
+// collective. Source item i is srcLengths[i] items of the new plan, which has p's
+// options and a cost that follows p's items, not their lengths. A plan in which
+// two edges reach one slot cannot be expanded.
+func (p *Plan) Expand(ctx context.Context, srcLengths []int) (*Plan, []int, error) {
+	b, err := p.derive("Expand")
+	if err != nil {
+		return nil, nil, err
+	}
+	b.checkLengths("srcLengths", srcLengths, p.plan.Src())
+	srcLengths, dstLengths := slices.Clone(srcLengths), make([]int, p.plan.Dst().Items())
+	expanded, err := b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
+		if err := b.moveLengths(ctx, base, mem.Vector(dstLengths), mem.Vector(srcLengths)); err != nil {
+			return err
+		}
+		b.checkLengths("the arriving lengths", dstLengths, base.Dst())
+		b.src, _ = b.stretch(base.Src(), srcLengths)
+		b.dst, _ = b.stretch(base.Dst(), dstLengths)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return expanded, dstLengths, nil
+}
+
+// ExpandKnown is [Plan.Expand] for receivers that know their lengths, which then
+// need not travel. It is collective. A slot that no edge reaches may have any
+// length, and is left alone. An edge whose two lengths differ is an error.
+func (p *Plan) ExpandKnown(ctx context.Context, dstLengths, srcLengths []int) (*Plan, error) {
+	b, err := p.derive("ExpandKnown")
+	if err != nil {
+		return nil, err
+	}
+	b.checkLengths("dstLengths", dstLengths, p.plan.Dst())
+	b.checkLengths("srcLengths", srcLengths, p.plan.Src())
+	dstLengths, srcLengths = slices.Clone(dstLengths), slices.Clone(srcLengths)
+	return b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
+		var sent, expected []group.Letter
+		b.src, sent = b.stretch(base.Src(), srcLengths)
+		b.dst, expected = b.stretch(base.Dst(), dstLengths)
+		in, err := b.comm.Correspond(ctx, sent, base.Dst().Ranks())
+		for i := 0; err == nil && i < len(in); i++ {
+			if !slices.Equal(in[i].Words, expected[i].Words) {
+				b.fail(fault.New(fault.ErrMismatch, "dstLengths differ from the lengths that rank %d sends", in[i].Rank))
+			}
+		}
+		return err
+	})
+}
+
+// expand runs the steps that all forms share, and then the rest on a plan with p's edges.
+func (b *builder) expand(ctx context.Context, p *Plan, rest func(context.Context, exchange.Plan) error) (*Plan, error) {
+	release, base := b.hold(p), p.plan
+	base.Comm = b.comm
+	return b.run(ctx, func(ctx context.Context) error {
+		defer release()
+		if b.failure == nil {
+			if contested, err := base.Dst().Contested(); !b.fail(err) && contested {
+				b.fail(fault.Invalid("two edges reach one slot, so its length would be ambiguous"))
+			}
+		}
+		boxes := slices.ContainsFunc(base.Src().Links, func(l exchange.Link) bool { return len(l.Pieces) > 1 })
+		if err := tally(ctx, b, &boxes, func(x, y bool) bool { return x || y }); err != nil {
+			return err
+		}
+		if boxes { // several boxes in a link are not in combining order, which lists have to be
+			if err := b.relist(ctx, base, func(edge) bool { return true }); err != nil {
+				return err
+			}
+			base = exchange.Plan{Graph: &exchange.Graph{Src: b.src, Dst: b.dst}, Comm: b.comm}
+			defer func() { _ = base.Graph.Close() }() // it has no communicator to fail
+		}
+		err := rest(ctx, base)
+		b.dst.Unique = true
+		return err
+	})
+}
+
+func (b *builder) checkLengths(name string, lengths []int, e *exchange.End) {
+	if len(lengths) != e.Items() {
+		b.fail(wrongLengths(name, len(lengths), e))
+	}
+	sum := 0
+	for i, length := range lengths {
+		if length < 0 || length > move.MaxSlot-sum {
+			b.fail(badLength(name, i, length))
+			return
+		}
+		sum += length
+	}
+}
+
+func wrongLengths(name string, n int, e *exchange.End) error {
+	return fault.Invalid("%s has %d lengths, but the plan has %d items", name, n, e.Items())
+}
+
+func badLength(name string, i, length int) error {
+	if length < 0 {
+		return fault.Invalid("%s[%d] is %d", name, i, length)
+	}
+	return fault.Invalid("the sum of %s overflows", name)
+}
+
+// moveLengths runs a plan on two contiguous vectors. An error is this rank's failure.
+func (b *builder) moveLengths(ctx context.Context, p exchange.Plan, dst, src mem.View) error {
+	dst, err := dst.Recast(dst.Elem, p.Dst().Shape)
+	b.fail(err)
+	src, err = src.Recast(src.Elem, p.Src().Shape)
+	b.fail(err)
+	r, err := exchange.StartInternal(p, []exchange.Field{{Dst: dst, Src: src}}, b.failure)
+	if err == nil {
+		b.fail(r.Wait(ctx))
+	}
+	return err
+}
+
+// stretch returns an end with each slot made a run of its length, and a hash of
+// the lengths of each of the old links.
+func (b *builder) stretch(e *exchange.End, lengths []int) (*exchange.End, []group.Letter) {
+	starts, n := make([]int, len(lengths)), 0
+	for i, length := range lengths {
+		starts[i], n = n, n+length
+	}
+	stretched, hashes := &exchange.End{Shape: []int{n}, Unique: e.Unique}, make([]group.Letter, len(e.Links))
+	for i := range e.Links {
+		l := &e.Links[i]
+		hashes[i].Rank = l.Rank
+		slots, err := e.Slots(l)
+		if b.fail(err) {
+			continue
+		}
+		own, hash := keys.Take(lengths, slots), uint64(0)
+		for _, length := range own {
+			hash = group.Mix(hash, uint64(length))
+		}
+		hashes[i].Words = []int{int(hash)}
+		link(stretched, l.Rank, move.FromRuns(keys.Take(starts, slots), own))
+	}
+	return stretched, hashes
+}

@@ -1,0 +1,125 @@
+package distributor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/exchange"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/pack"
+)
+
+// Plan is a set of edges from source items to destination items. A rank holds
+// only its own edges. Unless its doc says that it is collective, a method is local.
+type Plan struct {
+	plan  exchange.Plan
+	comm  *group.Comm // the one that it was made on
+	owner bool
+}
+
+func (p *Plan) check() error {
+	if p == nil || p.plan.Graph == nil {
+		return fault.Invalid("the plan is nil")
+	}
+	return nil
+}
+
+// SrcShape returns the shape that a source view starts with.
+func (p *Plan) SrcShape() []int { return slices.Clone(p.plan.Src().Shape) }
+
+// DstShape returns the shape that a destination view starts with.
+func (p *Plan) DstShape() []int { return slices.Clone(p.plan.Dst().Shape) }
+
+// Comm returns the Comm that the plan was made on, with the plan's stream. It owns nothing.
+func (p *Plan) Comm() *comm.Comm { return (*comm.Comm)(p.comm) }
+
+// Reverse returns the plan with every edge turned round, which takes items back
+// to their own slots. It needs no communication, and the result owns nothing.
+func (p *Plan) Reverse() *Plan { return &Plan{plan: p.plan.Reverse(), comm: p.comm} }
+
+// WithStream returns the same plan on another stream of the same device. The
+// result owns nothing, and shares p's order of exchanges.
+func (p *Plan) WithStream(s *device.Stream) (*Plan, error) {
+	if err := p.check(); err != nil {
+		return nil, fault.In("distributor: WithStream", err)
+	}
+	if p.plan.Comm.Check() != nil {
+		return nil, fault.In("distributor: WithStream", fault.Closed("plan"))
+	}
+	c, err := p.plan.Comm.WithStream((*gpu.Stream)(s))
+	if err != nil {
+		return nil, fault.In("distributor: WithStream", err)
+	}
+	other := &Plan{plan: p.plan, comm: p.comm.On(c.Stream())}
+	other.plan.Comm = c
+	return other, nil
+}
+
+// Close releases the plan, and with it the results of its Reverse and WithStream.
+// It never waits for a peer and can be repeated. Open requests and bound
+// exchanges go on.
+func (p *Plan) Close() error {
+	if p == nil || !p.owner {
+		return nil
+	}
+	c := p.plan.Comm
+	return fault.In("distributor: Close", errors.Join(p.plan.Graph.Close(), c.Router().Tidy(), c.Close()))
+}
+
+// Peer describes the edges between this rank and one other, or itself.
+type Peer struct {
+	Rank int
+	// Count is the number of edges.
+	Count int
+	// Pattern is the class of this rank's slots, which decides how they are packed.
+	Pattern pack.Pattern
+}
+
+func peers(e *exchange.End) []Peer {
+	all := make([]Peer, len(e.Links))
+	for i := range e.Links {
+		l := &e.Links[i]
+		all[i] = Peer{l.Rank, l.Count(), pack.Pattern(l.Pieces[0].Kind)}
+		if len(l.Pieces) > 1 {
+			all[i].Pattern = pack.Strided
+		}
+	}
+	return all
+}
+
+// Sends describes the edges that leave this rank, by ascending peer.
+func (p *Plan) Sends() []Peer { return peers(p.plan.Src()) }
+
+// Recvs describes the edges that reach this rank, by ascending peer.
+func (p *Plan) Recvs() []Peer { return peers(p.plan.Dst()) }
+
+// SendType returns the send type of Do and Start.
+func (p *Plan) SendType() SendType { return SendType(p.plan.Graph.Methods[0].Type) }
+
+// Traffic counts this rank's messages in all finished exchanges of the plan and
+// its reverse, those that it relayed too.
+func (p *Plan) Traffic() comm.Traffic {
+	e := p.plan.Comm.Engine()
+	e.Lock()
+	defer e.Unlock()
+	return comm.Traffic(p.plan.Graph.Traffic)
+}
+
+// String describes this rank's part of the plan, in a line for each peer.
+func (p *Plan) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "plan from %v to %v on rank %d of %d, send type %v", p.SrcShape(), p.DstShape(), p.comm.Rank(), p.comm.Size(), p.SendType())
+	for _, peer := range p.Sends() {
+		fmt.Fprintf(&b, "\n  to %d: %d items, %v", peer.Rank, peer.Count, peer.Pattern)
+	}
+	for _, peer := range p.Recvs() {
+		fmt.Fprintf(&b, "\n  from %d: %d items, %v", peer.Rank, peer.Count, peer.Pattern)
+	}
+	return b.String()
+}

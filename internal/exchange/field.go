@@ -1,0 +1,210 @@
+package exchange
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/elem"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/op"
+)
+
+// Field is a pair of views, and how the one combines into the other.
+type Field struct {
+	Dst, Src mem.View
+	Op       op.Op
+}
+
+// field is a Field that has been checked against a plan.
+type field struct {
+	Field
+	values int // in an item
+	// landing holds the items that have to be merged, and transit those that are passing through.
+	landing, transit mem.View
+}
+
+// Values returns the shape of an item of a view at an end, or says why the view does not fit.
+func (e *End) Values(v *mem.View, name string) ([]int, error) {
+	shape := v.Shape()
+	if len(shape) >= len(e.Shape) && slices.Equal(shape[:len(e.Shape)], e.Shape) {
+		return shape[len(e.Shape):], nil
+	}
+	if e.Items() == 0 && len(shape) == 1 && shape[0] == 0 { // the zero view
+		return nil, nil
+	}
+	return nil, fault.Invalid("%s has the shape %v, but the plan needs one that starts with %v", name, slices.Clone(shape), e.Shape)
+}
+
+// check holds the fields' views, or reports why the plan cannot move them.
+func (p Plan) check(holds *group.Holds, given []Field) ([]field, error) {
+	if !p.Graph.Hold() {
+		return nil, fault.Closed("plan")
+	}
+	holds.Add(p.Graph)
+	if err := holds.Stream(); err != nil {
+		return nil, err
+	}
+	if len(given) == 0 {
+		return nil, fault.Invalid("there are no fields")
+	}
+	fields := make([]field, len(given))
+	for i := range given {
+		fields[i].Field = given[i]
+		if err := p.checkField(holds, &fields[i]); err != nil {
+			if len(given) > 1 {
+				err = fmt.Errorf("field %d: %w", i, err)
+			}
+			return nil, err
+		}
+	}
+	return fields, p.checkOverlaps(fields)
+}
+
+func (p Plan) checkField(holds *group.Holds, f *field) error {
+	if f.Src.Elem == nil {
+		return fault.Invalid("the Field was not made by Pair")
+	}
+	if err := f.Src.Elem.Check(f.Op); err != nil {
+		return err
+	}
+	side := func(e *End, v *mem.View, name string) (int, error) {
+		if err := holds.View(v, name); err != nil {
+			return 0, err
+		}
+		item, err := e.Values(v, name)
+		if err == nil && v.Block.Space != gpu.OnDevice {
+			err = e.download()
+		}
+		return mem.Product(item), err
+	}
+	written, err := side(p.Dst(), &f.Dst, "dst")
+	if err != nil {
+		return err
+	}
+	read, err := side(p.Src(), &f.Src, "src")
+	switch reads, writes := len(p.Src().Links) > 0, len(p.Dst().Links) > 0; {
+	case err != nil:
+		return err
+	case reads && writes && read != written:
+		return fault.Invalid("an item of dst has %d values, but one of src has %d", written, read)
+	case reads:
+		f.values = read
+	case writes:
+		f.values = written
+	default: // it may still relay
+		f.values = max(read, written)
+	}
+	return nil
+}
+
+// download brings to the host the lists that are only on the GPU.
+func (e *End) download() error {
+	for i := range e.Links {
+		for _, p := range e.Links[i].Pieces {
+			if err := p.Download(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// formatOf returns what ranks must agree on.
+func formatOf(fields []field) route.Format {
+	if len(fields) == 1 {
+		return route.Format{Type: fields[0].Src.Elem.Code, Values: fields[0].values, Fields: 1}
+	}
+	var hash uint64
+	for i := range fields {
+		hash = group.Mix(group.Mix(hash, uint64(fields[i].Src.Elem.Code)), uint64(fields[i].values))
+	}
+	return route.Format{Type: elem.Code(hash), Fields: int32(len(fields))}
+}
+
+func (p Plan) checkOverlaps(fields []field) error {
+	for i := range fields {
+		dst := use{p.Dst(), &fields[i].Dst}
+		for j := range fields {
+			both, err := p.Graph.overlaps.check(dst, use{p.Src(), &fields[j].Src})
+			if both && len(fields) == 1 {
+				return fault.Invalid("dst and src overlap: a slot is both read and written")
+			} else if both {
+				return fault.Invalid("the dst of field %d and the src of field %d overlap: a slot is both read and written", i, j)
+			}
+			if err == nil && j < i {
+				both, err = p.Graph.overlaps.check(dst, use{p.Dst(), &fields[j].Dst})
+			}
+			if err != nil {
+				return err
+			} else if both {
+				return fault.Invalid("the dsts of fields %d and %d overlap", j, i)
+			}
+		}
+	}
+	return nil
+}
+
+// use is the slots that an end names in a view.
+type use struct {
+	end  *End
+	view *mem.View
+}
+
+func (u use) walks() (walks []move.Walk) {
+	for i := range u.end.Links {
+		for _, p := range u.end.Links[i].Pieces {
+			walks = append(walks, p.Over(u.view, len(u.end.Shape)))
+		}
+	}
+	return walks
+}
+
+// overlapCache remembers the exact checks of views whose address ranges meet.
+type overlapCache struct {
+	mu   sync.Mutex
+	seen map[overlapKey]bool
+}
+
+// overlapKey is all that such a check depends on.
+type overlapKey struct {
+	ends     [2]*End
+	views    [2]mem.View // without their memory
+	distance uintptr
+}
+
+const cachedOverlaps = 256
+
+// check reports whether the two uses share a byte.
+func (c *overlapCache) check(a, b use) (bool, error) {
+	if len(a.end.Links) == 0 || len(b.end.Links) == 0 || a.view.Apart(b.view) {
+		return false, nil
+	}
+	key := overlapKey{[2]*End{a.end, b.end}, [2]mem.View{*a.view, *b.view}, a.view.Addr().Number() - b.view.Addr().Number()}
+	for i := range key.views {
+		key.views[i].Block, key.views[i].Offset = nil, 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	overlap, known := c.seen[key]
+	if known {
+		return overlap, nil
+	}
+	if x, y := a.walks(), b.walks(); move.MayOverlap(x, y) {
+		if err := errors.Join(a.end.download(), b.end.download()); err != nil {
+			return false, err
+		}
+		overlap = move.Overlap(x, y)
+	}
+	if c.seen == nil || len(c.seen) == cachedOverlaps {
+		c.seen = map[overlapKey]bool{}
+	}
+	c.seen[key] = overlap
+	return overlap, nil
+}

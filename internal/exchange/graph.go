@@ -1,0 +1,159 @@
+// Package exchange runs plans. One state machine serves Do, Start and Bind, and
+// every send type.
+package exchange
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/route"
+)
+
+// Link is one end of the edges between two ranks, in the order of their message.
+//
+// Where edges of a link meet in a slot, they must come in ascending order of the
+// slots at their other end; for boxes, Precedence says that order instead.
+type Link struct {
+	Rank   int
+	Pieces []*move.Pattern // one, unless they are boxes
+	// Precedence holds for each box what to add to its coordinates to get those at
+	// the other end, in the order of that end's axes.
+	Precedence [][]int
+}
+
+// NewLink returns the link of one pattern.
+func NewLink(rank int, p *move.Pattern) Link { return Link{Rank: rank, Pieces: []*move.Pattern{p}} }
+
+// Count returns the number of edges.
+func (l *Link) Count() (n int) {
+	for _, p := range l.Pieces {
+		n += p.Count
+	}
+	return n
+}
+
+// End is a rank's source or destination side of a plan.
+type End struct {
+	Shape []int
+	// Links ascend by rank, and none is empty.
+	Links []Link
+	// Unique says that no two edges are known to meet in a slot. Otherwise they may.
+	Unique bool
+
+	once     sync.Once
+	merge    *merge
+	mergeErr error
+}
+
+// Items returns the number of slots.
+func (e *End) Items() int { return mem.Product(e.Shape) }
+
+// Ranks returns the ranks at the other ends of the links.
+func (e *End) Ranks() []int {
+	ranks := make([]int, len(e.Links))
+	for i := range e.Links {
+		ranks[i] = e.Links[i].Rank
+	}
+	return ranks
+}
+
+// Slots returns the slots of a link's edges.
+func (e *End) Slots(l *Link) (slots []int, err error) {
+	for _, p := range l.Pieces {
+		if err := p.Download(); err != nil {
+			return nil, err
+		}
+		slots = p.AppendSlots(slots, e.Shape)
+	}
+	return slots, nil
+}
+
+// Find returns the index of the link with a rank, or -1.
+func (e *End) Find(rank int) int {
+	i, found := slices.BinarySearchFunc(e.Links, rank, func(l Link, rank int) int { return cmp.Compare(l.Rank, rank) })
+	if !found {
+		return -1
+	}
+	return i
+}
+
+// Free releases the end's lists on GPUs, which no queued work may still use.
+func (e *End) Free() {
+	for i := range e.Links {
+		for _, p := range e.Links[i].Pieces {
+			p.Free()
+		}
+	}
+	if e.merge != nil {
+		e.merge.fold.Free()
+	}
+}
+
+// Graph is a rank's part of a plan and of its reverse.
+type Graph struct {
+	Src, Dst *End
+	// Methods holds the way to send or, if Bind is to time them, several.
+	Methods []*Method
+	// Traffic is guarded by the engine's lock.
+	Traffic route.Traffic
+
+	life     gpu.Life
+	overlaps overlapCache
+}
+
+// Hold keeps the graph's lists until Release, unless it is closed.
+func (g *Graph) Hold() bool { return g.life.Hold() }
+
+// Release undoes Hold.
+func (g *Graph) Release() {
+	if g.life.Release() {
+		g.free()
+	}
+}
+
+func (g *Graph) free() {
+	g.Src.Free()
+	g.Dst.Free()
+}
+
+// Close releases the graph's lists once nothing holds them, and its communicators.
+func (g *Graph) Close() error {
+	if g.life.Close() {
+		g.free()
+	}
+	var errs []error
+	for _, m := range g.Methods {
+		errs = append(errs, m.Native.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Plan is a graph in one direction, on a Comm that nothing else uses.
+type Plan struct {
+	Graph    *Graph
+	Comm     *group.Comm
+	Reversed bool
+}
+
+// Src returns the end that is read.
+func (p Plan) Src() *End {
+	if p.Reversed {
+		return p.Graph.Dst
+	}
+	return p.Graph.Src
+}
+
+// Dst returns the end that is written.
+func (p Plan) Dst() *End { return p.Reverse().Src() }
+
+// Reverse returns the plan with every edge turned round.
+func (p Plan) Reverse() Plan {
+	p.Reversed = !p.Reversed
+	return p
+}

@@ -1,0 +1,105 @@
+package exchange
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferrycomm/ferry/internal/keys"
+	"github.com/ferrycomm/ferry/internal/move"
+)
+
+// merge is how a destination combines edges that meet in a slot. Their pieces
+// land in a dense array first, and go from there into the slots in a fixed order.
+// All other pieces go straight into their slots as they come.
+type merge struct {
+	// at holds where each contested piece lands.
+	at    map[*move.Pattern]int
+	items int
+	// Lists are folded in one launch. Boxes go in layers, within which none meet,
+	// so that their cost never follows their volume.
+	fold   *move.Fold
+	layers [][]*move.Pattern
+}
+
+// merging returns the end's merge, or nil if no edges meet. It works that out once.
+func (e *End) merging() (*merge, error) {
+	e.once.Do(func() {
+		m := &merge{at: map[*move.Pattern]int{}}
+		switch {
+		case e.Unique || len(e.Links) == 0:
+		case e.Links[0].Precedence != nil:
+			m.layer(e)
+		default:
+			e.mergeErr = m.list(e)
+		}
+		if m.items > 0 {
+			e.merge = m
+		}
+	})
+	return e.merge, e.mergeErr
+}
+
+// Contested reports whether two edges meet in a slot.
+func (e *End) Contested() (bool, error) {
+	m, err := e.merging()
+	return m != nil, err
+}
+
+func (m *merge) land(p *move.Pattern) {
+	m.at[p] = m.items
+	m.items += p.Count
+}
+
+func (m *merge) list(e *End) (err error) {
+	lists := make([][]int, len(e.Links))
+	for i := range lists {
+		if lists[i], err = e.Slots(&e.Links[i]); err != nil {
+			return err
+		}
+	}
+	var slots []int
+	for i, repeats := range keys.Repeats(lists) {
+		if repeats {
+			m.land(e.Links[i].Pieces[0])
+			slots = append(slots, lists[i]...)
+		}
+	}
+	if len(slots) > 0 {
+		m.fold = move.NewFold(slots)
+	}
+	return nil
+}
+
+func (m *merge) layer(e *End) {
+	type box struct {
+		*move.Pattern
+		rank       int
+		precedence []int
+		layer      int
+		contested  bool
+	}
+	var boxes []box
+	for _, l := range e.Links {
+		for i, p := range l.Pieces {
+			boxes = append(boxes, box{Pattern: p, rank: l.Rank, precedence: l.Precedence[i]})
+		}
+	}
+	slices.SortStableFunc(boxes, func(a, b box) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), slices.Compare(a.precedence, b.precedence))
+	})
+	for i := range boxes {
+		for j := range i {
+			if later, earlier := &boxes[i], &boxes[j]; later.Box().Meets(earlier.Box()) {
+				later.layer, later.contested, earlier.contested = max(later.layer, earlier.layer+1), true, true
+			}
+		}
+	}
+	for _, b := range boxes {
+		if b.contested {
+			if m.land(b.Pattern); b.layer == len(m.layers) {
+				m.layers = append(m.layers, nil)
+			}
+			m.layers[b.layer] = append(m.layers[b.layer], b.Pattern)
+		}
+	}
+}

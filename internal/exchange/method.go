@@ -1,0 +1,217 @@
+package exchange
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/keys"
+	"github.com/ferrycomm/ferry/internal/mpi"
+)
+
+// SendType is how a plan's data travels. Package distributor has the same numbers.
+type SendType uint8
+
+// The send types.
+const (
+	Default SendType = iota
+	Isend
+	Send
+	Alltoall
+	Neighbor
+	AllToFew
+	NodeAware
+)
+
+var sendTypeNames = [...]string{"Default", "Isend", "Send", "Alltoall", "Neighbor", "AllToFew", "NodeAware"}
+
+func (t SendType) String() string {
+	if t <= NodeAware {
+		return sendTypeNames[t]
+	}
+	return "SendType(" + strconv.Itoa(int(t)) + ")"
+}
+
+// Collective reports whether the type is one of MPI's collectives.
+func (t SendType) Collective() bool { return t == Alltoall || t == Neighbor }
+
+// Method is a send type, with what it needs for one plan.
+type Method struct {
+	Type SendType
+	// Native has the MPI communicator of a collective type; it is nil without MPI.
+	Native *group.Comm
+
+	// neighbors are the ranks of a Neighbor communicator's entries.
+	neighbors []int
+	// hops is nil if every flow goes straight to its rank.
+	hops []hop
+}
+
+// flow is the items that one rank sends another.
+type flow struct{ from, to, count int }
+
+// bundle is the flows that share a message.
+type bundle struct {
+	rank  int
+	flows []flow
+}
+
+// hop is the messages of one step of a relay.
+type hop struct{ sends, recvs []bundle }
+
+// Setup is what making a Method needs to know.
+type Setup struct {
+	Plan
+	// Receivers is the number of ranks that have edges arriving.
+	Receivers int
+	Parent    *group.Parent
+}
+
+// NewMethod prepares a send type for a plan. It is collective, and follows a
+// step that every rank has been seen to reach.
+func NewMethod(ctx context.Context, s Setup, t SendType) (*Method, error) {
+	m, c := &Method{Type: t}, s.Comm
+	switch {
+	case c.Size() == 1:
+		return m, nil
+	case t == AllToFew:
+		return m, m.relay(ctx, s.Plan, 2, allToFew(c.Size(), s.Receivers))
+	case t == NodeAware:
+		return m, m.relay(ctx, s.Plan, 3, nodeAware(c))
+	case !t.Collective() || s.Parent == nil:
+		return m, nil
+	}
+	m.Native = c.Child()
+	return m, s.Parent.Equip(ctx, m.Native, func(parent mpi.Comm) (mpi.Comm, bool, error) {
+		if t == Alltoall {
+			return parent.Split(0, c.Rank())
+		}
+		ranks := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Src().Ranks(), s.Dst().Ranks()))))
+		m.neighbors = slices.DeleteFunc(ranks, func(rank int) bool { return rank == c.Rank() })
+		narrow := make([]int32, len(m.neighbors))
+		for i, rank := range m.neighbors {
+			narrow[i] = int32(rank)
+		}
+		graph, err := parent.Graph(narrow)
+		return graph, true, err
+	})
+}
+
+// itinerary returns where a flow is after a hop that is not the last.
+type itinerary func(f flow, hop int) int
+
+// allToFew aims at sqrt(ranks*receivers) aggregators, which balances the
+// messages that an aggregator gathers against those that a receiver gets.
+func allToFew(ranks, receivers int) itinerary {
+	aggregators := max(1, int(math.Round(math.Sqrt(float64(ranks)*float64(receivers)))))
+	run := (ranks + aggregators - 1) / aggregators
+	return func(f flow, _ int) int { return f.from / run * run }
+}
+
+// nodeAware spreads the work of a node's gateways to the other nodes over its ranks.
+func nodeAware(c *group.Comm) itinerary {
+	members := map[int][]int{}
+	for rank := range c.Size() {
+		members[c.Node(rank)] = append(members[c.Node(rank)], rank)
+	}
+	return func(f flow, hop int) int {
+		here, there := c.Node(f.from), c.Node(f.to)
+		if here == there {
+			return f.to
+		}
+		if hop == 1 {
+			here, there = there, here
+		}
+		return members[here][there%len(members[here])]
+	}
+}
+
+// relay sends the description of each flow along its way, so that every rank on it learns its part.
+func (m *Method) relay(ctx context.Context, p Plan, hops int, next itinerary) error {
+	me := p.Comm.Rank()
+	var held []flow
+	for _, b := range bundles(p.Src(), me, true) {
+		held = append(held, b.flows...)
+	}
+	for h := range hops {
+		var (
+			step    hop
+			staying []flow
+			out     []group.Letter
+		)
+		stops := make([]int, len(held))
+		for i, f := range held {
+			if stops[i] = f.to; h < hops-1 && f.to != me {
+				stops[i] = next(f, h)
+			}
+		}
+		for _, g := range keys.Groups(stops) {
+			flows := keys.Take(held, g.Positions)
+			if g.Key == me {
+				staying = flows
+				continue
+			}
+			letter := group.Letter{Rank: g.Key}
+			for _, f := range flows {
+				letter.Words = append(letter.Words, f.from, f.to, f.count)
+			}
+			step.sends, out = append(step.sends, bundle{g.Key, flows}), append(out, letter)
+		}
+		in, err := p.Comm.Discover(ctx, out, nil)
+		if err != nil {
+			return err
+		}
+		for _, letter := range in {
+			b := bundle{rank: letter.Rank}
+			for w := range slices.Chunk(letter.Words, 3) {
+				b.flows = append(b.flows, flow{w[0], w[1], w[2]})
+			}
+			step.recvs, staying = append(step.recvs, b), append(staying, b.flows...)
+		}
+		m.hops, held = append(m.hops, step), staying
+	}
+	return nil
+}
+
+// bundles returns a message for each of an end's links with another rank.
+func bundles(e *End, me int, sending bool) []bundle {
+	all, flows := make([]bundle, 0, len(e.Links)), make([]flow, len(e.Links))
+	for i := range e.Links {
+		l := &e.Links[i]
+		if flows[i] = (flow{l.Rank, me, l.Count()}); sending {
+			flows[i].from, flows[i].to = me, l.Rank
+		}
+		if l.Rank != me {
+			all = append(all, bundle{l.Rank, flows[i : i+1]})
+		}
+	}
+	return all
+}
+
+// route returns the hops of a plan. The reverse retraces those of the forward direction.
+func (m *Method) route(p Plan) []hop {
+	if m.hops == nil {
+		me := p.Comm.Rank()
+		return []hop{{bundles(p.Src(), me, true), bundles(p.Dst(), me, false)}}
+	}
+	if !p.Reversed {
+		return m.hops
+	}
+	turn := func(forward []bundle) (back []bundle) {
+		for _, b := range forward {
+			flows := make([]flow, len(b.flows))
+			for i, f := range b.flows {
+				flows[i] = flow{f.to, f.from, f.count}
+			}
+			back = append(back, bundle{b.rank, flows})
+		}
+		return back
+	}
+	var hops []hop
+	for _, h := range slices.Backward(m.hops) {
+		hops = append(hops, hop{turn(h.recvs), turn(h.sends)})
+	}
+	return hops
+}

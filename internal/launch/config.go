@@ -1,0 +1,226 @@
+// Package launch brings ranks to life and ends them: it picks the transport and
+// each rank's GPU, and turns one rank's failure into the end of all.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mpi"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/transport"
+)
+
+// Target is the kind of device to run on. Package comm has the same numbers.
+type Target uint8
+
+// The targets.
+const (
+	DefaultTarget Target = iota
+	AutoTarget
+	CPU
+	CUDA
+)
+
+// TargetNames are the values of FERRY_DEVICE, by Target.
+var TargetNames = [...]string{"default", "auto", "cpu", "cuda"}
+
+// Config says how to run. Package comm documents the first group of fields.
+type Config struct {
+	Ranks            int
+	Target           Target
+	Route            route.Route
+	Stream           func(localRank int) (*gpu.Stream, error)
+	KeepMPI, MPISums bool
+
+	// The rest is for tests.
+
+	// Goroutines makes the ranks goroutines even under a launcher.
+	Goroutines bool
+	// Place, if not nil, says where a rank pretends to be, given where it is.
+	Place func(rank int, actual transport.Place) transport.Place
+	// Driver, if not nil, stands in for CUDA in a process. Its GPUs are closed at the end.
+	Driver func(process int) driver.Driver
+	// Copy, if not nil, moves the bulk data of goroutine ranks.
+	Copy func(dst, src gpu.Addr, bytes int)
+	// Limits, if not nil, replaces the default ones.
+	Limits *route.Limits
+}
+
+// Body is what each rank runs.
+type Body func(context.Context, *group.Comm) error
+
+// Run calls body on every rank.
+func Run(ctx context.Context, c Config, body Body) error {
+	if err := c.resolve(); err != nil {
+		return fault.In("comm: Run", err)
+	}
+	if _, launched := mpi.Launcher(); launched && !c.Goroutines {
+		return runMPI(ctx, &c, body)
+	}
+	return runGoroutines(ctx, &c, body)
+}
+
+// resolve checks the options, and fills in those that the environment decides.
+func (c *Config) resolve() error {
+	if c.Ranks < 0 || c.Ranks > maxGoroutineRanks {
+		return fault.Invalid("Options.Ranks is %d, but must be from 0 to %d", c.Ranks, maxGoroutineRanks)
+	}
+	if c.Target > CUDA {
+		return fault.Invalid("Options.Target is %d, which is no target", c.Target)
+	}
+	if c.Route > route.Staged {
+		return fault.Invalid("Options.Route is %v, which cannot be forced", c.Route)
+	}
+	if c.Limits == nil {
+		c.Limits = &route.DefaultLimits
+	}
+	return errors.Join(
+		fromEnvironment(&c.Target, "FERRY_DEVICE", TargetNames[AutoTarget:]...),
+		fromEnvironment(&c.Route, "FERRY_ROUTE", "auto", "direct", "aware", "staged"),
+	)
+}
+
+// fromEnvironment sets an option that is zero to one plus the index of a variable's value among names.
+func fromEnvironment[T ~uint8](option *T, variable string, names ...string) error {
+	if *option != 0 {
+		return nil
+	}
+	value := strings.TrimSpace(os.Getenv(variable))
+	for i, name := range names {
+		if value == "" || strings.EqualFold(value, name) {
+			*option = T(i + 1)
+			return nil
+		}
+	}
+	return fault.Invalid("%s is %q, but must be one of %s", variable, value, strings.Join(names, ", "))
+}
+
+// checkAware refuses a forced aware route that some pair of ranks could not take.
+func (c *Config) checkAware(places []transport.Place, rank int, unaware string) error {
+	if c.Route == route.Aware && len(places) > 1 && !places[rank].Aware {
+		return fault.New(fault.ErrRoute, "the aware route is forced, but %s", unaware)
+	}
+	return nil
+}
+
+// gpus holds the GPUs that ranks have picked. They stay open until the process
+// ends, as the CUDA runtime's do: a CUDA-aware MPI keeps using their contexts, and
+// a repeated Run need not make them again.
+var gpus struct {
+	sync.Mutex
+	open map[int]*gpu.Device
+}
+
+// stream returns a rank's stream, and what gives it up.
+func (c *Config) stream(process, localRank int) (*gpu.Stream, func() error, error) {
+	if c.Stream != nil {
+		s, err := c.Stream(localRank)
+		if err == nil {
+			err = s.Hold()
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("Options.Stream: %w", err)
+		}
+		return s, func() error { s.Release(); return nil }, nil
+	}
+	d, err := c.device(process, localRank)
+	if err != nil {
+		return nil, nil, err
+	}
+	closeDevice := func() error { return nil }
+	if c.Driver != nil {
+		closeDevice = d.Close
+	}
+	s, err := d.NewStream()
+	if err != nil {
+		return nil, nil, errors.Join(err, closeDevice())
+	}
+	_ = s.Hold() // it is new; the hold keeps the context even if the user closes the stream
+	return s, func() error {
+		s.Release()
+		return errors.Join(s.Close(), closeDevice())
+	}, nil
+}
+
+func (c *Config) device(process, localRank int) (*gpu.Device, error) {
+	if c.Target == CPU {
+		return gpu.CPU, nil
+	}
+	load := gpu.CUDA
+	if c.Driver != nil {
+		load = func() (driver.Driver, error) { return c.Driver(process), nil }
+	}
+	d, err := load()
+	count := 0
+	if err == nil {
+		count, err = d.Count()
+	}
+	switch {
+	case count == 0 && c.Target == AutoTarget:
+		return gpu.CPU, nil
+	case err != nil:
+		return nil, fmt.Errorf("the target is cuda: %w", err)
+	case c.Driver != nil || count == 0:
+		return gpu.Open(d, localRank%max(1, count))
+	}
+	gpus.Lock()
+	defer gpus.Unlock()
+	ordinal := localRank % count
+	if gpus.open[ordinal].Check() != nil {
+		opened, err := gpu.Open(d, ordinal)
+		if err != nil {
+			return nil, fmt.Errorf("opening GPU %d (FERRY_DEVICE=cpu does without it): %w", ordinal, err)
+		}
+		if gpus.open == nil {
+			gpus.open = map[int]*gpu.Device{}
+		}
+		gpus.open[ordinal] = opened
+	}
+	return gpus.open[ordinal], nil
+}
+
+var errGoexit = errors.New("the rank's goroutine exited without returning")
+
+// guard calls f, and then end with its error, even if f panics or calls runtime.Goexit.
+func guard(f func() error, end func(error)) {
+	err := errGoexit
+	defer func() {
+		if r := recover(); r != nil {
+			cause, ok := r.(error)
+			if !ok {
+				cause = fmt.Errorf("%v", r)
+			}
+			err = fmt.Errorf("panic: %w\n\n%s", cause, debug.Stack())
+		}
+		end(err)
+	}()
+	err = f()
+}
+
+// blame names the rank that an error left Run on, unless the error names one already.
+func blame(rank, size int, err error) error {
+	if named := new(*fault.RankError); size == 1 || errors.As(err, named) {
+		return err
+	}
+	return fault.At(rank, err)
+}
+
+// localRanks returns each rank's number on its node.
+func localRanks(places []transport.Place) []int {
+	counts, locals := map[int32]int{}, make([]int, len(places))
+	for rank, p := range places {
+		locals[rank] = counts[p.Node]
+		counts[p.Node]++
+	}
+	return locals
+}

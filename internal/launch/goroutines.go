@@ -1,0 +1,128 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/transport"
+)
+
+const (
+	maxGoroutineRanks = 1 << 16
+	noMPI             = "goroutine ranks have no MPI"
+)
+
+// team is ranks that are goroutines.
+type team struct {
+	hub      *transport.Hub
+	comms    []*group.Comm
+	releases []func() error
+	cancel   context.CancelCauseFunc
+
+	mu    sync.Mutex
+	first error
+}
+
+func runGoroutines(ctx context.Context, c *Config, body Body) (err error) {
+	t := &team{hub: transport.NewHub(max(1, c.Ranks))}
+	ctx, t.cancel = context.WithCancelCause(ctx)
+	defer t.cancel(nil)
+	defer func() { err = errors.Join(err, fault.In("comm: Run", t.dismiss())) }()
+	if err := t.assemble(c); err != nil {
+		return fault.In("comm: Run", err)
+	}
+	if len(t.comms) == 1 {
+		t.run(ctx, t.comms[0], body)
+		return t.first
+	}
+	var wg sync.WaitGroup
+	for _, comm := range t.comms {
+		wg.Go(func() { t.run(ctx, comm, body) })
+	}
+	wg.Wait()
+	return t.first
+}
+
+func (t *team) assemble(c *Config) error {
+	places := make([]transport.Place, max(1, c.Ranks))
+	if c.Place != nil {
+		for rank := range places {
+			places[rank] = c.Place(rank, places[rank])
+		}
+	}
+	if c.Copy != nil {
+		t.hub.Copy = c.Copy
+	}
+	for rank, local := range localRanks(places) {
+		if err := c.checkAware(places, rank, noMPI); err != nil {
+			return err
+		}
+		stream, release, err := c.stream(int(places[rank].Process), local)
+		if err != nil {
+			return blame(rank, len(places), err)
+		}
+		world := &group.World{Router: route.NewRouter(route.Config{
+			Transport: t.hub.End(rank), Rank: rank, Places: places, Ctx: stream.Context(), Forced: c.Route,
+			Unaware: noMPI, Crowded: len(places) > runtime.GOMAXPROCS(0), Limits: *c.Limits,
+		})}
+		t.comms, t.releases = append(t.comms, world.Root(stream, nil)), append(t.releases, release)
+	}
+	return nil
+}
+
+func (t *team) run(ctx context.Context, c *group.Comm, body Body) {
+	guard(func() error {
+		if err := body(ctx, c); err != nil {
+			return err
+		}
+		return shutDown(c.Router())
+	}, func(err error) {
+		if err == nil {
+			return
+		}
+		t.mu.Lock()
+		if t.first == nil || errors.Is(t.first, fault.ErrAborted) && !errors.Is(err, fault.ErrAborted) {
+			t.first = blame(c.Rank(), c.Size(), err)
+		}
+		t.mu.Unlock()
+		aborted := transport.Aborted(c.Rank(), err)
+		t.hub.Abort(aborted)
+		t.cancel(aborted)
+	})
+}
+
+// shutDown serves the other ranks until they have all finished too.
+func shutDown(r *route.Router) error {
+	s := r.Shutdown()
+	if err := r.Engine.Wait(context.Background(), s.Test); err != nil {
+		return err
+	}
+	return s.Err()
+}
+
+// dismiss releases what the ranks hold, once all have returned. After a failure
+// they have not shut down, so it does that for them; a repeat does no harm.
+func (t *team) dismiss() error {
+	var errs []error
+	for _, step := range [...]func(*route.Router) error{(*route.Router).Detach, (*route.Router).Free} {
+		for _, c := range t.comms {
+			e := c.Engine()
+			e.Lock()
+			e.Stop(fault.Closed("Comm"))
+			errs = append(errs, step(c.Router()))
+			e.Unlock()
+		}
+	}
+	for _, release := range t.releases {
+		errs = append(errs, release())
+	}
+	if t.first != nil { // what follows a failure would only hide its cause
+		return nil
+	}
+	return errors.Join(errs...)
+}

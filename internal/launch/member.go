@@ -1,0 +1,229 @@
+package launch
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mpi"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/transport"
+)
+
+// member is this process as a rank of one MPI world. A process can be in several.
+type member struct {
+	world   *group.World
+	root    *group.Comm
+	wire    mpi.Comm // carries the transport
+	release func() error
+
+	// These are guarded by the engine's lock.
+	shutdown *route.Shutdown
+	gone     bool
+	err      error
+}
+
+// members holds those that have not shut down.
+var members struct {
+	sync.Mutex
+	live       atomic.Pointer[[]*member]
+	atFinalize sync.Once
+}
+
+func editMembers(edit func([]*member) []*member) {
+	members.Lock()
+	defer members.Unlock()
+	live := edit(slices.Clone(liveMembers()))
+	members.live.Store(&live)
+}
+
+func liveMembers() []*member {
+	if live := members.live.Load(); live != nil {
+		return *live
+	}
+	return nil
+}
+
+// advanceOthers advances the process's other worlds, so that a wait in one never starves another.
+func (m *member) advanceOthers() {
+	for _, other := range liveMembers() {
+		if e := other.root.Engine(); other != m && e.TryLock() {
+			e.Advance()
+			other.finished()
+			e.Unlock()
+		}
+	}
+}
+
+// await waits for something of MPI's while this process is not yet a member.
+func await(ctx context.Context, test func() (bool, error)) error {
+	return gpu.Poll(ctx, func() (bool, error) {
+		(*member)(nil).advanceOthers()
+		return test()
+	})
+}
+
+func duplicate(ctx context.Context, parent mpi.Comm) (comm mpi.Comm, err error) {
+	pending, err := parent.Idup()
+	if err == nil {
+		err = await(ctx, func() (done bool, err error) {
+			comm, done, err = pending.Test()
+			return done, err
+		})
+	}
+	if err == nil {
+		err = comm.ReturnErrors()
+	}
+	return comm, err
+}
+
+// card is what a rank tells the others of itself.
+type card struct {
+	node    [16]byte
+	aware   bool
+	route   route.Route
+	mpiSums bool
+}
+
+// nodeName tells apart even hosts of one name, and containers of one host.
+func nodeName() [16]byte {
+	host, _ := os.Hostname()                                  // either part alone nearly always serves,
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // and a wrong guess only costs a failed mapping
+	sum := sha256.Sum256(append(boot, host...))
+	return [16]byte(sum[:])
+}
+
+// introduce returns where the ranks are. The error, if they disagree on the options, is the same on all.
+func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware bool) (places []transport.Place, disagreement, err error) {
+	size, err := comm.Size()
+	if err != nil {
+		return nil, nil, err
+	}
+	mine, cards, n := &card{nodeName(), aware, c.Route, c.MPISums}, make([]card, size), new(transport.Native)
+	op, err := n.Started(comm.Iallgather(n.Pin(gpu.AddrTo(mine)), n.Pin(gpu.AddrOf(cards)), int(unsafe.Sizeof(*mine))))
+	if err == nil {
+		err = await(ctx, op.Test)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	nodes := map[[16]byte]int32{}
+	for rank, their := range cards {
+		if _, known := nodes[their.node]; !known {
+			nodes[their.node] = int32(len(nodes))
+		}
+		place := transport.Place{Node: nodes[their.node], Process: int32(rank), Aware: their.aware}
+		if c.Place != nil {
+			place = c.Place(rank, place)
+		}
+		places = append(places, place)
+		if first := cards[0]; disagreement == nil && their.route != first.route {
+			disagreement = fault.At(rank, fault.New(fault.ErrMismatch, "the route is %v, but that of rank 0 is %v", their.route, first.route))
+		} else if disagreement == nil && their.mpiSums != first.mpiSums {
+			disagreement = fault.At(rank, fault.New(fault.ErrMismatch, "Options.MPISums differs from that of rank 0"))
+		}
+	}
+	return places, disagreement, nil
+}
+
+// join makes this process a rank of a world over a duplicate of parent.
+func join(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (*member, error) {
+	wire, err := duplicate(ctx, parent)
+	if err != nil {
+		return nil, err
+	}
+	own, err := duplicate(ctx, wire)
+	if err != nil {
+		return nil, err
+	}
+	aware, why := lib.CUDAAware()
+	places, refusal, err := introduce(ctx, c, wire, aware)
+	if err != nil {
+		return nil, err
+	}
+	rank, err := wire.Rank()
+	if err != nil {
+		return nil, err
+	}
+
+	m := &member{wire: wire}
+	var stream *gpu.Stream
+	if refusal == nil {
+		refusal = c.checkAware(places, rank, why)
+	}
+	if refusal == nil {
+		stream, m.release, refusal = c.stream(rank, localRanks(places)[rank])
+	}
+	if refusal != nil { // the rank still has to tell the others
+		stream, _ = gpu.CPU.NewStream() // it cannot fail
+		m.release = stream.Close
+	}
+	t, err := transport.OverMPI(group.WithContext(wire, stream.Context(), aware))
+	if err != nil {
+		return nil, errors.Join(err, m.release())
+	}
+	m.world = &group.World{MPI: lib, MPISums: c.MPISums, Router: route.NewRouter(route.Config{
+		Transport: t, Rank: rank, Places: places, Ctx: stream.Context(), Forced: c.Route, Unaware: why, Limits: *c.Limits,
+	})}
+	m.root = m.world.Root(stream, &own)
+	m.root.Engine().Others = m.advanceOthers
+	editMembers(func(live []*member) []*member { return append(live, m) })
+	members.atFinalize.Do(func() { refusal = errors.Join(refusal, lib.AtFinalize(leaveAll)) })
+
+	if err := m.root.Agree(ctx, refusal); err != nil {
+		m.linger()
+		return nil, err
+	}
+	return m, nil
+}
+
+// linger starts the shutdown without waiting for the other ranks. Waits in the
+// process's other worlds move it on, and MPI_Finalize finishes it.
+func (m *member) linger() {
+	e := m.root.Engine()
+	e.Lock()
+	defer e.Unlock()
+	if m.shutdown == nil {
+		m.shutdown = m.root.Router().Shutdown()
+	}
+	m.finished()
+}
+
+// finished moves on a shutdown that has started, and reports whether it is over.
+func (m *member) finished() bool {
+	if !m.gone && m.shutdown != nil && m.shutdown.Test() {
+		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.world.FreeNatives(), m.wire.Free(), m.release())
+		editMembers(func(live []*member) []*member {
+			return slices.DeleteFunc(live, func(other *member) bool { return other == m })
+		})
+	}
+	return m.gone
+}
+
+// leave serves the other ranks until they have all finished too.
+func (m *member) leave() error {
+	m.linger()
+	if err := m.root.Engine().Wait(context.Background(), m.finished); err != nil {
+		return err
+	}
+	return m.err
+}
+
+// leaveAll runs at the start of MPI_Finalize, which is collective, so it may wait.
+func leaveAll() {
+	live := liveMembers()
+	for _, m := range live {
+		m.linger()
+	}
+	for _, m := range live {
+		_ = m.leave() // there is nobody to tell, and the process's MPI is ending
+	}
+}

@@ -1,0 +1,110 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mpi"
+)
+
+// started is the MPI that Run initialised and has yet to finalise, or nil.
+var started struct {
+	sync.Mutex
+	lib *mpi.Library
+}
+
+var errFinalized = fault.New(fault.ErrClosed, "MPI has been finalised: to repeat Run, set Options.KeepMPI in all but the last")
+
+// startMPI returns a running MPI, initialising it if nobody has.
+func startMPI() (*mpi.Library, error) {
+	started.Lock()
+	defer started.Unlock()
+	lib, err := mpi.Load()
+	switch {
+	case err != nil:
+		return nil, err
+	case lib.Finalized():
+		return nil, errFinalized
+	case lib.Initialized():
+		return lib, nil
+	}
+	if err := lib.Init(); err != nil {
+		return nil, err
+	}
+	started.lib = lib
+	return lib, lib.World().ReturnErrors() // MPICH gives the errors of every request to the world's handler
+}
+
+// Finalize finalises an MPI that Run started, and otherwise does nothing.
+func Finalize() error {
+	started.Lock()
+	defer started.Unlock()
+	lib := started.lib
+	if started.lib = nil; lib == nil || lib.Finalized() {
+		return nil
+	}
+	return lib.Finalize()
+}
+
+func runMPI(ctx context.Context, c *Config, body Body) error {
+	lib, err := startMPI()
+	if err != nil {
+		return fault.In("comm: Run", err)
+	}
+	// All ranks get an error of joining, so it needs no abort. An ended context
+	// may be this rank's alone, so it is left to the body's first wait.
+	m, err := join(context.WithoutCancel(ctx), c, lib, lib.World())
+	if err = fault.In("comm: Run", err); err == nil {
+		guard(func() error {
+			if err := body(ctx, m.root); err != nil {
+				return err
+			}
+			return m.leave()
+		}, func(failure error) {
+			if err = failure; err != nil {
+				fmt.Fprintln(os.Stderr, "ferry:", blame(m.root.Rank(), m.root.Size(), err))
+				lib.World().Abort(1)
+			}
+		})
+	}
+	if !c.KeepMPI {
+		err = errors.Join(err, fault.In("comm: Run", Finalize()))
+	}
+	return err
+}
+
+// FromMPI returns a Comm on a duplicate of a communicator of a program that runs MPI itself.
+func FromMPI(ctx context.Context, handle int, c Config) (*group.Comm, error) {
+	if err := c.resolve(); err != nil {
+		return nil, err
+	}
+	lib, err := mpi.Load()
+	switch {
+	case err != nil:
+		return nil, err
+	case lib.Finalized():
+		return nil, fault.New(fault.ErrClosed, "MPI has been finalised")
+	case !lib.Initialized():
+		return nil, fault.Invalid("MPI is not initialised: call MPI_Init first, or use Run")
+	}
+	parent, err := lib.CommF2C(handle)
+	if err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	if inter, err := parent.IsInter(); err != nil {
+		return nil, err
+	} else if inter {
+		return nil, fault.Invalid("the handle is an intercommunicator: merge it first")
+	}
+	m, err := join(ctx, &c, lib, parent)
+	if err != nil {
+		return nil, err
+	}
+	m.world.Unused = m.linger
+	return m.root, nil
+}

@@ -1,0 +1,144 @@
+package route
+
+import (
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/progress"
+	"github.com/ferrycomm/ferry/internal/transport"
+)
+
+// Config is what a rank knows of its world.
+type Config struct {
+	Transport transport.Transport
+	Rank      int
+	Places    []transport.Place
+	// Ctx is the rank's context, which must outlive the router.
+	Ctx *gpu.Context
+	// Forced is Auto, or the one route that may be used.
+	Forced Route
+	// Unaware says why this rank's transport takes no device addresses.
+	Unaware string
+	// Crowded says that there are more ranks than cores.
+	Crowded bool
+	Limits  Limits
+}
+
+// Router holds the state of a rank's transfers. Its peers are ranks of the world.
+type Router struct {
+	Config
+	Engine *progress.Engine
+	// Pool holds all the memory that the rank allocates for itself.
+	Pool *gpu.Pool
+	// Traffic counts all the rank's messages.
+	Traffic Traffic
+
+	peers    map[int]*peer
+	ports    map[uint64]*Transfer
+	lastPort uint64
+	matching matcher
+	groups   map[*Group]struct{} // those that hold something
+	rings    []*ring             // idle
+
+	// Packets to and from other ranks, for telling when none is on its way.
+	posted, delivered int64
+}
+
+// peer is what a rank keeps for another once they have talked.
+type peer struct {
+	in, out [2]pairWindow // by mode, from hostWindow
+	// Bulk tags from unused on, and those in tags, are free for receives from the peer.
+	unused int
+	tags   []int
+	// Open offers leave in the order of their tickets.
+	tickets, serving uint64
+}
+
+// NewRouter returns a rank's router, with a new engine.
+func NewRouter(c Config) *Router {
+	c.Limits.Tags = min(c.Limits.Tags, c.Transport.Tags())
+	r := &Router{
+		Config: c, Pool: gpu.NewPool(c.Ctx),
+		peers: map[int]*peer{}, ports: map[uint64]*Transfer{}, groups: map[*Group]struct{}{},
+		matching: matcher{queues: map[queueKey]*queue{}},
+	}
+	r.Engine = progress.NewEngine(c.Transport, func(p *transport.Packet) {
+		r.delivered++
+		r.deliver(p)
+	}, c.Crowded)
+	return r
+}
+
+func (r *Router) peer(rank int) *peer {
+	p := r.peers[rank]
+	if p == nil {
+		p = new(peer)
+		r.peers[rank] = p
+	}
+	return p
+}
+
+func (r *Router) sameNode(rank int) bool { return r.Places[rank].Node == r.Places[r.Rank].Node }
+
+func (r *Router) sameProcess(rank int) bool {
+	return r.Places[rank].Process == r.Places[r.Rank].Process
+}
+
+// post takes over a packet. One for this rank never enters the transport.
+func (r *Router) post(to int, p *transport.Packet) transport.Ticket {
+	if to == r.Rank {
+		p.From = to
+		r.deliver(p)
+		return 0
+	}
+	r.posted++
+	ticket, err := r.Transport.Post(to, p)
+	r.Engine.Check(err)
+	return ticket
+}
+
+// deliver files a packet. It steps nothing, so it may be called from within a step.
+func (r *Router) deliver(p *transport.Packet) {
+	if !r.Engine.Check(validate(p)) {
+		return
+	}
+	switch h := headerOf(p); {
+	case h.kind == window:
+		r.peer(p.From).out[h.mode-hostWindow].open(r, h.mode, payloadOf(p))
+		p.Release()
+	case h.kind == drained:
+		r.peer(p.From).out[h.mode-hostWindow].busy[h.tag] = false
+		p.Release()
+	case h.kind == offer && h.port == 0:
+		r.matching.arrive(p)
+	case r.ports[h.port] != nil:
+		r.ports[h.port].file(p)
+	default: // for a bound transfer that has closed
+		discard(p)
+	}
+}
+
+// takeTag returns a free bulk tag. A receive whose sender may be far off takes
+// one only from the first half, so that matched transfers can always go on.
+func (p *peer) takeTag(limit int, early bool) (int, bool) {
+	if early {
+		limit /= 2
+	}
+	if p.unused-len(p.tags) >= limit {
+		return 0, false
+	}
+	if n := len(p.tags) - 1; n >= 0 {
+		tag := p.tags[n]
+		p.tags = p.tags[:n]
+		return tag, true
+	}
+	p.unused++
+	return p.unused - 1, true
+}
+
+// spareBytes is the most that a rank's pool keeps idle after a plan or exchange is closed.
+const spareBytes = 512 << 20
+
+// Tidy frees idle buffers if there are many. It needs no lock, and may wait for the whole device.
+func (r *Router) Tidy() error {
+	r.Ctx.Reap()
+	return r.Pool.Trim(spareBytes)
+}

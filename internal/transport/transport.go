@@ -1,0 +1,114 @@
+// Package transport carries bytes between ranks. It has two drivers: one between
+// the goroutines of a process, and one over MPI.
+//
+// There are two kinds of traffic. Packets are sent unasked and copied on the way.
+// Bulk data goes from buffer to buffer, and only into a receive of the same size.
+package transport
+
+import (
+	"sync"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+)
+
+// Transport is one rank's end. Its caller serialises the calls, none of which waits for a peer.
+type Transport interface {
+	// Post takes over a packet for another rank. Those for one rank arrive in order.
+	Post(to int, p *Packet) (Ticket, error)
+	// Sent reports whether a packet needs no more calls on this rank to arrive.
+	Sent(t Ticket) bool
+	// Poll returns the next packet that has arrived, or nil.
+	Poll() (*Packet, error)
+
+	// Send and Recv start bulk transfers, which match in order for each peer and
+	// tag. The address is on the device only if the rank's Place says Aware.
+	Send(to, tag int, addr gpu.Addr, bytes int) (Op, error)
+	Recv(from, tag int, addr gpu.Addr, bytes int) (Op, error)
+	// Tags returns the number of bulk tags, which count from 0.
+	Tags() int
+
+	// Sum starts to add up all ranks' tallies in place. It is collective, and uses no packets.
+	Sum(t *Tally) (Op, error)
+
+	// Bell returns a channel that gets a value after every arrival and every end
+	// of a Sum, or nil if the rank has to poll.
+	Bell() <-chan struct{}
+	// Abort tells the other ranks, where the driver can, that this one has failed.
+	Abort(cause error)
+	// Close ends the transport, once all its Ops have ended and no packet is on its way.
+	Close() error
+}
+
+// Op is an operation in flight. It must not be used after Test has reported its end.
+type Op interface {
+	Test() (bool, error)
+	// Cancel withdraws a receive that has not matched. Test still has to see its end.
+	Cancel() error
+}
+
+// Tally is what Sum adds up.
+type Tally [3]int64
+
+// Ticket stands for a posted packet. The zero Ticket is one that has been sent.
+type Ticket uint64
+
+// Place says where a rank is. Ranks with equal numbers share a node or a process.
+type Place struct {
+	Node, Process int32
+	// Aware says that the rank's bulk transfers take device addresses.
+	Aware bool
+}
+
+// Packet is a short message.
+type Packet struct {
+	From int
+	Data []byte
+	// Ref reaches a rank of the same process as it is, and no other rank.
+	Ref any
+
+	next *Packet
+}
+
+var packets = sync.Pool{New: func() any { return &Packet{Data: make([]byte, 0, 128)} }}
+
+// NewPacket returns an empty packet, whose Data is aligned for any type.
+func NewPacket() *Packet { return packets.Get().(*Packet) }
+
+// Release recycles the packet.
+func (p *Packet) Release() {
+	if cap(p.Data) <= 4*pieceBytes {
+		*p = Packet{Data: p.Data[:0]}
+		packets.Put(p)
+	}
+}
+
+// Queue is a first-in, first-out list of packets. A packet is in at most one.
+type Queue struct{ head, tail *Packet }
+
+// Push appends a packet.
+func (q *Queue) Push(p *Packet) {
+	if q.head == nil {
+		q.head = p
+	} else {
+		q.tail.next = p
+	}
+	q.tail = p
+}
+
+// Peek returns the first packet, or nil.
+func (q *Queue) Peek() *Packet { return q.head }
+
+// Pop removes and returns the first packet, or nil.
+func (q *Queue) Pop() *Packet {
+	p := q.head
+	if p != nil {
+		q.head, p.next = p.next, nil
+	}
+	return p
+}
+
+// Aborted returns what other ranks are told of a rank's failure.
+func Aborted(rank int, cause error) error {
+	return fault.New(fault.ErrAborted, "the run was aborted: %w", fault.At(rank, cause))
+}
