@@ -1,0 +1,75 @@
+package main
+
+import (
+	_ "embed"
+	"errors"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/device"
+)
+
+//go:embed kernels.ptx
+var ptx string
+
+const (
+	threads   = 256  // in a block; THREADS in kernels.cu
+	dotBlocks = 1024 // the most blocks that share a dot product
+)
+
+// gpuKernels queues the kernels of kernels.cu on a stream.
+type gpuKernels struct {
+	stream   *device.Stream
+	module   *device.Module
+	partials vector // a dot product's sum from each block
+	err      error
+}
+
+func newGPUKernels(s *device.Stream) (kernels, error) {
+	module, err := s.Device().Load(ptx)
+	if err != nil {
+		return nil, err
+	}
+	partials, err := buffers.New[float64](s, dotBlocks)
+	if err != nil {
+		return nil, errors.Join(err, module.Close())
+	}
+	return &gpuKernels{stream: s, module: module, partials: partials}, nil
+}
+
+// queue launches a kernel on at least n threads.
+func (k *gpuKernels) queue(name string, n int, args ...any) {
+	if k.err != nil {
+		return
+	}
+	var kernel *device.Kernel
+	if kernel, k.err = k.module.Kernel(name); k.err == nil {
+		k.err = kernel.Launch(k.stream, device.Linear(n, threads), args...)
+	}
+}
+
+func (k *gpuKernels) Mul(y vector, a csr, rows buffers.View[int32], x vector) {
+	k.queue("cg_mul", rows.Len(), int64(rows.Len()), y, a.start, a.col, a.val, rows, x)
+}
+
+func (k *gpuKernels) Axpy(y vector, alpha float64, x vector) {
+	k.queue("cg_axpy", y.Len(), int64(y.Len()), y, alpha, x)
+}
+
+func (k *gpuKernels) Aypx(y vector, beta float64, x vector) {
+	k.queue("cg_aypx", y.Len(), int64(y.Len()), y, beta, x)
+}
+
+func (k *gpuKernels) Divide(z, r, d vector) {
+	k.queue("cg_divide", z.Len(), int64(z.Len()), z, r, d)
+}
+
+// Dot takes two launches, as adding the blocks' sums by atomics would leave their order to chance.
+func (k *gpuKernels) Dot(sum, x, y vector) {
+	blocks := min((x.Len()+threads-1)/threads, dotBlocks)
+	k.queue("cg_dot", blocks*threads, int64(x.Len()), k.partials, x, y)
+	k.queue("cg_sum", threads, int64(blocks), sum, k.partials)
+}
+
+func (k *gpuKernels) Err() error { return k.err }
+
+func (k *gpuKernels) Close() error { return errors.Join(k.partials.Free(), k.module.Close()) }

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+)
+
+// report describes a solved problem.
+type report struct {
+	Rows       int    `json:"rows"`
+	Nonzeros   int    `json:"nonzeros"`
+	Ranks      int    `json:"ranks"`
+	Device     string `json:"device"` // rank 0's: "cpu" or "cuda"
+	Iterations int    `json:"iterations"`
+	// Residual is the norm of the method's own residual, relative to that of b.
+	Residual float64 `json:"residual"`
+	// MaxError is the largest distance of an entry of x from 1.
+	MaxError float64 `json:"max_error"`
+	// Ghosts counts each rank's ghosts.
+	Ghosts []int `json:"ghosts"`
+	// Routes holds the distinct routes that ghosts take between ranks, sorted.
+	Routes []string `json:"routes"`
+}
+
+// share is one rank's part of a report.
+type share struct {
+	nonzeros, ghosts int
+	maxError         float64
+	routes           [comm.RouteSelf]bool
+}
+
+// newReport gathers the report on rank 0; the other ranks get an empty one. It is collective.
+func newReport(ctx context.Context, s *solver, sys *system, iterations int, residual float64) (report, error) {
+	c := s.c
+	x, err := buffers.Download(ctx, c.Stream(), s.x)
+	if err != nil {
+		return report{}, err
+	}
+	mine := share{nonzeros: len(sys.val), ghosts: len(sys.ghosts)}
+	for _, entry := range x {
+		mine.maxError = max(mine.maxError, math.Abs(entry-1))
+	}
+	for _, m := range s.ghosts.Recvs() {
+		if m.Route != comm.RouteSelf {
+			mine.routes[m.Route] = true
+		}
+	}
+	shares, err := comm.GatherValue(ctx, c, mine, 0)
+	if err != nil || c.Rank() != 0 {
+		return report{}, err
+	}
+
+	r := report{Rows: sys.order, Ranks: c.Size(), Device: "cpu", Iterations: iterations, Residual: residual, Routes: []string{}}
+	if c.Stream().Device().IsGPU() {
+		r.Device = "cuda"
+	}
+	for _, part := range shares {
+		r.Nonzeros += part.nonzeros
+		r.MaxError = max(r.MaxError, part.maxError)
+		r.Ghosts = append(r.Ghosts, part.ghosts)
+		for route, used := range part.routes {
+			if used {
+				r.Routes = append(r.Routes, comm.Route(route).String())
+			}
+		}
+	}
+	slices.Sort(r.Routes)
+	r.Routes = slices.Compact(r.Routes)
+	return r, nil
+}
+
+func (r report) writeJSON(w io.Writer) error { return json.NewEncoder(w).Encode(r) }
+
+func (r report) writeText(w io.Writer) error {
+	routes := "none"
+	if len(r.Routes) > 0 {
+		routes = strings.Join(r.Routes, ", ")
+	}
+	_, err := fmt.Fprintf(w, `matrix      %d rows, %d nonzeros
+ranks       %d on %s
+ghosts      %s
+routes      %s
+iterations  %d
+residual    %.2e
+max error   %.2e
+`, r.Rows, r.Nonzeros, r.Ranks, r.Device, strings.Trim(fmt.Sprint(r.Ghosts), "[]"), routes, r.Iterations, r.Residual, r.MaxError)
+	return err
+}
