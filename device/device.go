@@ -79,7 +79,8 @@ func Open(ordinal int) (*Device, error) {
 }
 
 // Adopt uses a CUcontext that the solver made. The solver may destroy it once
-// the Device and its streams are closed and its views are freed.
+// the Device is closed, and so is all that was made on it or used with it:
+// streams, events, modules, pools, index lists and views.
 func Adopt(context uintptr) (*Device, error) {
 	cuda, err := gpu.CUDA()
 	if err != nil {

@@ -23,17 +23,16 @@ type Event struct {
 
 // NewEvent makes an event.
 func (d *Device) NewEvent() (*Event, error) {
-	if err := d.impl().Check(); err != nil {
+	ctx, err := d.impl().Retain()
+	if err != nil {
 		return nil, fault.In("device: NewEvent", err)
 	}
-	e := &Event{ctx: d.impl().Context()}
-	if e.ctx != nil {
-		var err error
-		if e.handle, err = e.ctx.NewEvent(true); err != nil {
-			return nil, fault.In("device: NewEvent", err)
+	e := &Event{ctx: ctx}
+	if ctx != nil {
+		if e.handle, err = ctx.NewEvent(true); err != nil {
+			return nil, fault.In("device: NewEvent", errors.Join(err, ctx.Release()))
 		}
 	}
-	e.ctx.Retain()
 	return e, nil
 }
 

@@ -1,21 +1,16 @@
 package device
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"reflect"
 	"slices"
 	"strings"
-	"unsafe"
 
-	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
-	"github.com/ferrycomm/ferry/internal/mem"
 )
 
 // Module is a solver's own PTX, loaded on a GPU.
@@ -37,15 +32,19 @@ type Kernel struct {
 // Load compiles PTX, such as `nvcc -ptx` writes, and loads all its kernels. On
 // the CPU the error matches errors.ErrUnsupported.
 func (d *Device) Load(ptx string) (*Module, error) {
-	m, err := load(d.impl(), ptx)
-	return m, fault.In("device: Load", err)
+	ctx, err := d.impl().Retain()
+	if err != nil {
+		return nil, fault.In("device: Load", err)
+	}
+	m, err := load(ctx, ptx)
+	if err != nil {
+		return nil, fault.In("device: Load", errors.Join(err, ctx.Release()))
+	}
+	return m, nil
 }
 
-func load(d *gpu.Device, ptx string) (*Module, error) {
-	if err := d.Check(); err != nil {
-		return nil, err
-	}
-	m := &Module{ctx: d.Context(), kernels: map[string]*Kernel{}}
+func load(ctx *gpu.Context, ptx string) (*Module, error) {
+	m := &Module{ctx: ctx, kernels: map[string]*Kernel{}}
 	if m.ctx == nil {
 		return nil, fault.New(errors.ErrUnsupported, "the CPU cannot run PTX")
 	}
@@ -66,13 +65,15 @@ func load(d *gpu.Device, ptx string) (*Module, error) {
 		}
 		m.kernels[name] = &Kernel{m, name, handle, params}
 	}
-	m.ctx.Retain()
 	return m, nil
 }
 
 // Kernel returns the kernel of the given name. In CUDA C++, declare it
 // extern "C" to keep its name.
 func (m *Module) Kernel(name string) (*Kernel, error) {
+	if m == nil {
+		return nil, fault.Invalid("device: Kernel: the module is nil")
+	}
 	if m.life.Closed() {
 		return nil, fault.In("device: Kernel", fault.Closed("module"))
 	}
@@ -105,7 +106,11 @@ type Grid struct {
 
 // Linear returns the 1-D grid of at least n threads, in blocks of the given size.
 func Linear(n, threads int) Grid {
-	return Grid{Blocks: [3]int{(n + threads - 1) / max(1, threads)}, Threads: [3]int{threads}}
+	blocks := n // which Launch refuses if it is negative
+	if n > 0 {
+		blocks = (n-1)/max(1, threads) + 1
+	}
+	return Grid{Blocks: [3]int{blocks}, Threads: [3]int{threads}}
 }
 
 func (g Grid) resolve() (r driver.Grid, err error) {
@@ -115,8 +120,8 @@ func (g Grid) resolve() (r driver.Grid, err error) {
 		if b < 0 || b > maxBlocks[axis] {
 			return r, fault.Invalid("Blocks[%d] is %d, but must be from 0 to %d", axis, b, maxBlocks[axis])
 		}
-		if threads *= max(1, min(t, 1025)); t < 0 || g.Threads[0] == 0 || threads > 1024 {
-			return r, fault.Invalid("Threads is %v, but a block has from 1 to 1024", g.Threads)
+		if threads *= max(1, min(t, 1025)); t < 0 || g.Threads[0] == 0 || g.Threads[2] > 64 || threads > 1024 {
+			return r, fault.Invalid("Threads is %v, but a block has from 1 to 1024, and at most 64 along z", g.Threads)
 		}
 		r.Blocks[axis], r.Threads[axis] = uint32(max(1, b)), uint32(max(1, t))
 	}
@@ -132,6 +137,9 @@ func (g Grid) resolve() (r driver.Grid, err error) {
 // The arguments are checked against the kernel's parameters: a Go int is a
 // 64-bit integer, so pass an int32 for a C int.
 func (k *Kernel) Launch(s *Stream, g Grid, args ...any) error {
+	if k == nil {
+		return fault.Invalid("device: Launch: the kernel is nil")
+	}
 	if err := k.launch(s.impl(), g, args); err != nil {
 		return fmt.Errorf("device: Launch: %s: %w", k.name, err)
 	}
@@ -161,60 +169,15 @@ func (k *Kernel) launch(s *gpu.Stream, g Grid, args []any) error {
 	case len(args) != len(k.params):
 		return fault.Invalid("there are %d arguments, but the kernel takes %d", len(args), len(k.params))
 	}
-	packed := make([]byte, 0, 16*len(args))
+	a := arguments{ctx: m.ctx, packed: make([]byte, 0, 16*len(args))}
+	defer a.release() // a later Free waits for the kernel
 	for i, arg := range args {
-		p := k.params[i]
-		for len(packed)%p.align != 0 {
-			packed = append(packed, 0)
-		}
-		if packed, err = appendArgument(packed, m.ctx, p, arg); err != nil {
+		if err := a.add(k.params[i], arg); err != nil {
 			return fmt.Errorf("argument %d: %w", i, err)
 		}
 	}
 	if g.Blocks[0] == 0 {
 		return nil
 	}
-	return m.ctx.Launch(s.Handle(), k.handle, grid, packed)
-}
-
-func appendArgument(packed []byte, ctx *gpu.Context, p param, arg any) ([]byte, error) {
-	if arg == nil {
-		return nil, fault.Invalid("it is nil")
-	}
-	value := reflect.New(reflect.TypeOf(arg))
-	value.Elem().Set(reflect.ValueOf(arg))
-	if v := mem.Behind(value); v != nil {
-		addr, err := viewAddress(ctx, p, v)
-		return binary.NativeEndian.AppendUint64(packed, uint64(addr)), err
-	}
-	t := elem.Describe(value.Type().Elem())
-	isFloat := t.Kind == elem.Float32 || t.Kind == elem.Float64
-	switch {
-	case t.Err != nil:
-		return nil, fault.Invalid("%s is neither a view nor a value without pointers", t.Name)
-	case t.Size != p.size:
-		return nil, fault.Invalid("%s has %d bytes, but the parameter has %d", t.Name, t.Size, p.size)
-	case p.class == 'f' && !isFloat:
-		return nil, fault.Invalid("it is %s, but the parameter is a float", t.Name)
-	case p.class != 'f' && p.class != 'b' && isFloat:
-		return nil, fault.Invalid("it is %s, but the parameter is an integer or a pointer", t.Name)
-	}
-	return append(packed, unsafe.Slice((*byte)(value.UnsafePointer()), t.Size)...), nil
-}
-
-func viewAddress(ctx *gpu.Context, p param, v *mem.View) (uintptr, error) {
-	if p.size != 8 || p.class == 'f' {
-		return 0, fault.Invalid("it is a view, but the parameter is not a pointer")
-	}
-	if v.Block == nil {
-		return 0, nil
-	}
-	if err := v.Hold(ctx, "view"); err != nil {
-		return 0, err
-	}
-	defer v.Block.Release() // a later Free waits for the kernel
-	if v.Len() > 0 && v.Addr().Dev == 0 {
-		return 0, fault.Invalid("the view is in host memory, which kernels cannot reach")
-	}
-	return v.Addr().Dev, nil
+	return m.ctx.Launch(s.Handle(), k.handle, grid, a.packed)
 }

@@ -14,15 +14,15 @@ type param struct {
 }
 
 var (
-	ptxComment = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/`)
-	ptxEntry   = regexp.MustCompile(`\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?`)
-	ptxParam   = regexp.MustCompile(`(?s)^\s*\.param\s*(?:\.align\s+(\d+)\s*)?\.([bfus])(\d+)\b.*?(?:\[(\d+)\])?\s*$`)
+	ptxProse = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/|"[^"\n]*"`) // comments and strings
+	ptxEntry = regexp.MustCompile(`\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?`)
+	ptxParam = regexp.MustCompile(`(?s)^\s*\.param\s*(?:\.align\s+(\d+)\s*)?\.([bfus])(\d+)\b.*?(?:\[(\d+)\])?\s*$`)
 )
 
 // parseEntries returns the parameters of each kernel in valid PTX.
 func parseEntries(ptx string) (map[string][]param, error) {
 	entries := map[string][]param{}
-	for _, entry := range ptxEntry.FindAllStringSubmatch(ptxComment.ReplaceAllString(ptx, " "), -1) {
+	for _, entry := range ptxEntry.FindAllStringSubmatch(ptxProse.ReplaceAllString(ptx, " "), -1) {
 		var params []param
 		for text := range strings.SplitSeq(entry[2], ",") {
 			if strings.TrimSpace(text) == "" {

@@ -27,7 +27,7 @@ static unsigned long long context_id(handle ctx) {
 typedef struct {
 	int rc, ordinal;
 	unsigned managed, memory;
-	handle start, dev;
+	handle ctx, start, dev;
 	size_t size;
 	unsigned long long id;
 } attributes;
@@ -37,10 +37,14 @@ static attributes classify(handle addr) {
 	int which[] = {
 		POINTER_ATTRIBUTE_IS_MANAGED, POINTER_ATTRIBUTE_MEMORY_TYPE, POINTER_ATTRIBUTE_DEVICE_ORDINAL,
 		POINTER_ATTRIBUTE_RANGE_START_ADDR, POINTER_ATTRIBUTE_RANGE_SIZE, POINTER_ATTRIBUTE_BUFFER_ID,
-		POINTER_ATTRIBUTE_DEVICE_POINTER,
+		POINTER_ATTRIBUTE_CONTEXT, POINTER_ATTRIBUTE_DEVICE_POINTER,
 	};
-	void *into[] = {&a.managed, &a.memory, &a.ordinal, &a.start, &a.size, &a.id, &a.dev};
-	a.rc = ferry_cu.cuPointerGetAttributes(sizeof which / sizeof *which, which, into, addr);
+	void *into[] = {&a.managed, &a.memory, &a.ordinal, &a.start, &a.size, &a.id, &a.ctx, &a.dev};
+	unsigned all = sizeof which / sizeof *which;
+	// The last attribute needs a current context, which a goroutine's thread lacks.
+	a.rc = ferry_cu.cuPointerGetAttributes(all - 1, which, into, addr);
+	if (a.managed || a.memory == MEMORYTYPE_DEVICE) a.dev = addr;
+	else if (a.rc == 0 && a.ctx) a.rc = IN(a.ctx, cuPointerGetAttributes(all, which, into, addr));
 	return a;
 }
 */
@@ -136,13 +140,14 @@ func (library) Adopt(handle uintptr) (driver.Context, error) {
 	return c, nil
 }
 
-func (library) Classify(addr uintptr) (driver.Allocation, error) {
+func (l library) Classify(addr uintptr) (driver.Allocation, error) {
 	a := C.classify(C.handle(addr))
-	if a.rc == C.ERROR_NOT_INITIALIZED || a.rc == C.ERROR_STUB_LIBRARY {
+	if a.rc != 0 && !l.running() {
 		return driver.Allocation{}, nil // such a driver has allocated nothing
 	}
 	found := driver.Allocation{
-		Start: uintptr(a.start), Size: int(a.size), Ordinal: int(a.ordinal), ID: uint64(a.id), Dev: uintptr(a.dev),
+		Start: uintptr(a.start), Size: int(a.size), Ordinal: int(a.ordinal),
+		Context: uintptr(a.ctx), ID: uint64(a.id), Dev: uintptr(a.dev),
 	}
 	switch {
 	case a.managed != 0: // first, because the memory type does not show it
@@ -153,6 +158,12 @@ func (library) Classify(addr uintptr) (driver.Allocation, error) {
 		found.Memory = driver.Pinned
 	}
 	return found, check("cuPointerGetAttributes", a.rc)
+}
+
+// running reports whether the driver was initialised and found a GPU.
+func (library) running() bool {
+	var n C.int
+	return C.device_count(&n) == 0 && n > 0
 }
 
 // context is a CUcontext.

@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"sync/atomic"
-
 	"github.com/ferrycomm/ferry/internal/cuda"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
@@ -10,8 +8,8 @@ import (
 
 // Device is a user's reference to a context.
 type Device struct {
-	ctx    *Context
-	closed atomic.Bool
+	ctx  *Context
+	life Life
 }
 
 // CPU is the host. It cannot be closed.
@@ -63,17 +61,37 @@ func (d *Device) Check() error {
 	switch {
 	case d == nil:
 		return fault.Invalid("the device is nil")
-	case d.closed.Load():
+	case d.life.Closed():
 		return fault.Closed("device")
 	}
 	return nil
 }
 
+// Retain returns the device's context with a reference for the caller, which a
+// Close on another goroutine cannot overtake.
+func (d *Device) Retain() (*Context, error) {
+	if err := d.Check(); err != nil {
+		return nil, err
+	}
+	if !d.life.Hold() {
+		return nil, fault.Closed("device")
+	}
+	d.ctx.Retain()
+	if d.life.Release() {
+		_ = d.release() // not the last reference, so it cannot fail
+	}
+	return d.ctx, nil
+}
+
 // Close drops the reference.
 func (d *Device) Close() error {
-	if d == nil || d.ctx == nil || d.closed.Swap(true) {
+	if d == nil || d.ctx == nil || !d.life.Close() {
 		return nil
 	}
+	return d.release()
+}
+
+func (d *Device) release() error {
 	d.ctx.Reap()
 	return d.ctx.Release()
 }

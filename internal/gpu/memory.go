@@ -55,7 +55,21 @@ func AddrOf[T any](s []T) Addr { return Addr{Host: unsafe.Pointer(unsafe.SliceDa
 func AddrTo[T any](p *T) Addr { return Addr{Host: unsafe.Pointer(p)} }
 
 // Allocate allocates a positive number of bytes. Only Host memory comes zeroed.
-func (c *Context) Allocate(space Space, bytes int) (a Addr, err error) {
+// If memory runs out, it tries again without the idle buffers of the context's pool.
+func (c *Context) Allocate(space Space, bytes int) (Addr, error) {
+	if space != OnDevice {
+		if err := checkHostMemory(bytes); err != nil {
+			return Addr{}, err
+		}
+	}
+	a, err := c.allocate(space, bytes)
+	if outOfMemory(err) && c.Pool.Trim(0) == nil {
+		return c.allocate(space, bytes)
+	}
+	return a, err
+}
+
+func (c *Context) allocate(space Space, bytes int) (a Addr, err error) {
 	switch space {
 	case OnDevice:
 		a.Dev, err = c.Alloc(bytes)
@@ -63,9 +77,7 @@ func (c *Context) Allocate(space Space, bytes int) (a Addr, err error) {
 		a.Host, err = c.AllocPinned(bytes)
 		a.Dev = uintptr(a.Host)
 	default:
-		if err = checkHostMemory(bytes); err == nil {
-			a = AddrOf(make([]uint64, (bytes+7)/8))
-		}
+		a = AddrOf(make([]uint64, (bytes+7)/8))
 	}
 	return a, err
 }

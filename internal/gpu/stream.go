@@ -33,33 +33,34 @@ func (c *Context) internalStream() (*Stream, error) {
 
 // NewStream makes a stream on the device.
 func (d *Device) NewStream() (*Stream, error) {
-	err := d.Check()
-	var handle uintptr
-	if err == nil && d.ctx != nil {
-		handle, err = d.ctx.NewStream(false)
-	}
+	ctx, err := d.Retain()
 	if err != nil {
 		return nil, err
 	}
-	d.ctx.Retain()
-	return &Stream{device: d, ctx: d.ctx, handle: handle, owned: d.ctx != nil}, nil
+	s := &Stream{device: d, ctx: ctx, owned: ctx != nil}
+	if s.owned {
+		if s.handle, err = ctx.NewStream(false); err != nil {
+			return nil, errors.Join(err, ctx.Release())
+		}
+	}
+	return s, nil
 }
 
 // AdoptStream uses a stream that others own.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
-	if err := d.Check(); err != nil {
+	ctx, err := d.Retain()
+	if err != nil {
 		return nil, err
 	}
-	if d.ctx == nil && handle != 0 {
+	if ctx == nil && handle != 0 {
 		return nil, fault.Invalid("the CPU has no stream %#x", handle)
 	}
-	if d.ctx != nil {
-		if err := d.ctx.CheckStream(handle); err != nil {
-			return nil, fault.Invalid("%w", err)
+	if ctx != nil {
+		if err := ctx.CheckStream(handle); err != nil {
+			return nil, errors.Join(fault.Invalid("%w", err), ctx.Release())
 		}
 	}
-	d.ctx.Retain()
-	return &Stream{device: d, ctx: d.ctx, handle: handle}, nil
+	return &Stream{device: d, ctx: ctx, handle: handle}, nil
 }
 
 // Device returns the device that the stream was made on.

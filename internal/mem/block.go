@@ -112,6 +112,8 @@ func OfDevice(d *gpu.Device, addr uintptr, bytes, align int) (*Block, error) {
 		return nil, fault.Invalid("%#x is not device memory: use Of for host and pinned memory", addr)
 	case a.Ordinal != ctx.Info.Ordinal:
 		return nil, fault.Invalid("%#x is on GPU %d, but the device is GPU %d", addr, a.Ordinal, ctx.Info.Ordinal)
+	case a.Context != 0 && a.Context != ctx.Info.Handle:
+		return nil, fault.Invalid("%#x belongs to another context: adopt that one as the device", addr)
 	case addr%uintptr(align) != 0:
 		return nil, fault.Invalid("%#x is not aligned to the %d bytes that the element type needs", addr, align)
 	}

@@ -139,7 +139,11 @@ func (v *View) Identical(o *View) bool {
 	if v.Addr().Number() != o.Addr().Number() || v.Elem.Size != o.Elem.Size || v.Len() != o.Len() {
 		return false
 	}
-	return v.Contiguous() && o.Contiguous() || slices.Equal(v.Shape(), o.Shape()) && slices.Equal(v.Steps(), o.Steps())
+	same := slices.Equal(v.Shape(), o.Shape())
+	for axis, extent := range v.Shape() {
+		same = same && (extent == 1 || v.steps[axis] == o.steps[axis])
+	}
+	return same || v.Contiguous() && o.Contiguous()
 }
 
 // Apart reports whether the address ranges of two views are disjoint.

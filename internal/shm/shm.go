@@ -2,6 +2,8 @@
 // A segment has no name in any file system, so a killed job leaves nothing behind.
 package shm
 
+import "sync/atomic"
+
 // Name lets another process open a segment while its creator has it open.
 type Name struct {
 	Process, File, Bytes int64
@@ -15,8 +17,15 @@ type Segment struct {
 	Data []byte
 	Name Name
 
-	close func() error
+	close  func() error
+	closed atomic.Bool
 }
 
 // Close unmaps the segment. Its memory lives until every process has done so.
-func (s *Segment) Close() error { return s.close() }
+// Close can be repeated: by then the address and the file number may be another's.
+func (s *Segment) Close() error {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	return s.close()
+}

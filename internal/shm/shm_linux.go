@@ -29,7 +29,7 @@ func Create(size int) (*Segment, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making shared memory: %w", err), unix.Close(fd))
 	}
-	return &Segment{data, name, func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }}, nil
+	return &Segment{Data: data, Name: name, close: func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }}, nil
 }
 
 // Open maps another process's segment.
@@ -54,7 +54,7 @@ func Open(name Name) (*Segment, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping shared memory: %w", err)
 	}
-	return &Segment{data, name, func() error { return unix.Munmap(data) }}, nil
+	return &Segment{Data: data, Name: name, close: func() error { return unix.Munmap(data) }}, nil
 }
 
 func mapFile(fd, size int) ([]byte, error) {

@@ -36,6 +36,7 @@ type Allocation struct {
 	Start   uintptr
 	Size    int
 	Ordinal int     // the GPU that holds device memory
+	Context uintptr // that made or mapped it; 0 for memory of no one context, such as a pool's
 	ID      uint64  // never reused within a process, as addresses are
 	Dev     uintptr // where kernels see the address; 0 if they cannot
 }

@@ -41,9 +41,9 @@ type Counts struct {
 	Launches, Copies int
 	// Syncs counts the calls that waited for a whole context.
 	Syncs int
-	// Allocations, Streams and Events count what is live. Imports and registrations are allocations.
-	Allocations, Streams, Events int
-	DeviceBytes                  int
+	// Allocations, Streams, Events and Modules count what is live. Imports and registrations are allocations.
+	Allocations, Streams, Events, Modules int
+	DeviceBytes                           int
 }
 
 var machines atomic.Uint64
@@ -69,7 +69,7 @@ func (m *Machine) Counts() Counts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c := m.counts
-	c.Allocations, c.Streams, c.Events = len(m.regions), len(m.streams), len(m.events)
+	c.Allocations, c.Streams, c.Events, c.Modules = len(m.regions), len(m.streams), len(m.events), len(m.modules)
 	return c
 }
 

@@ -131,6 +131,9 @@ func (c *context) AllocManaged(size int) (unsafe.Pointer, error) {
 func (c *context) Free(addr uintptr) error {
 	return c.do("Free", func() error {
 		c.drain()
+		if r := c.find(addr); r != nil && r.origin != nil {
+			return c.m.breach("%#x is freed, but is another process's memory", addr)
+		}
 		r, err := c.remove(addr)
 		if err == nil && r.memory == driver.Device {
 			c.m.counts.DeviceBytes -= len(r.data)
@@ -190,6 +193,9 @@ func (c *context) Import(h driver.IPCHandle) (uintptr, error) {
 
 func (c *context) Unimport(addr uintptr) error {
 	return c.do("Unimport", func() error {
+		if r := c.find(addr); r != nil && r.origin == nil {
+			return c.m.breach("%#x is unmapped, but was never imported", addr)
+		}
 		r, err := c.remove(addr)
 		if err == nil {
 			r.origin.mappings--
@@ -209,7 +215,9 @@ func (p *process) Classify(addr uintptr) (driver.Allocation, error) {
 	if r == nil {
 		return driver.Allocation{}, nil
 	}
-	return driver.Allocation{Memory: r.memory, Start: r.start, Size: len(r.data), Ordinal: r.ctx.ordinal, ID: r.id, Dev: addr}, nil
+	return driver.Allocation{
+		Memory: r.memory, Start: r.start, Size: len(r.data), Ordinal: r.ctx.ordinal, Context: r.ctx.id, ID: r.id, Dev: addr,
+	}, nil
 }
 
 // Memory is what a kernel can reach.

@@ -25,6 +25,7 @@ type point struct {
 
 type event struct {
 	point
+	ctx   *context
 	timed bool
 	at    time.Time
 }
@@ -147,7 +148,7 @@ func (m *Machine) event(handle uintptr) *event {
 func (c *context) NewEvent(timed bool) (uintptr, error) {
 	return call(c.process, "NewEvent", func() (uintptr, error) {
 		handle := c.m.handle()
-		c.m.events[handle] = &event{timed: timed}
+		c.m.events[handle] = &event{ctx: c, timed: timed}
 		return handle, nil
 	})
 }
@@ -163,6 +164,9 @@ func (c *context) DestroyEvent(handle uintptr) error {
 func (c *context) Record(handle, on uintptr) error {
 	return c.on("Record", on, func(s *stream) {
 		e := c.m.event(handle)
+		if e.ctx != c {
+			_ = c.m.breach("the event %#x is recorded in another context", handle)
+		}
 		s.queue(func(*Memory) { e.at = time.Now() })
 		e.point = s.tail()
 	})
