@@ -72,9 +72,9 @@ func Scalar[T any](x *T) (View[T], error) {
 }
 
 // Wrap returns a row-major view of CUDA memory on d that others own. No shape
-// gives a scalar. A range that runs past its allocation is an error, and managed
-// memory gives [ErrManaged]. The owner may free the memory once every rank has
-// closed its exchanges on it and passed a Barrier.
+// gives a scalar. A range that runs past its allocation or belongs to another
+// context is an error, and managed memory gives [ErrManaged]. The owner may free
+// the memory once every rank has closed its exchanges on it and passed a Barrier.
 func Wrap[T any](d *device.Device, addr uintptr, shape ...int) (View[T], error) {
 	return build[T]("buffers: Wrap", shape, func(bytes int) (*mem.Block, error) {
 		return mem.OfDevice((*gpu.Device)(d), addr, bytes, elem.Of[T]().Align)

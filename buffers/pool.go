@@ -40,8 +40,8 @@ func NewPool(s *device.Stream) (*Pool, error) {
 // scalar. Its Free gives it back to the pool.
 func Get[T any](p *Pool, shape ...int) (View[T], error) {
 	return build[T]("buffers: Get", shape, func(bytes int) (*mem.Block, error) {
-		if p == nil {
-			return nil, fault.Invalid("the pool is nil")
+		if p == nil || p.pool == nil {
+			return nil, fault.Invalid("the pool did not come from NewPool")
 		}
 		return mem.Borrow(p.pool, p.space, bytes)
 	})
@@ -49,7 +49,7 @@ func Get[T any](p *Pool, shape ...int) (View[T], error) {
 
 // Close frees the pool's idle memory. Views that are out stay usable until their own Free.
 func (p *Pool) Close() error {
-	if p == nil || !p.life.Close() {
+	if p == nil || p.pool == nil || !p.life.Close() {
 		return nil
 	}
 	return fault.In("buffers: Close", errors.Join(p.pool.Close(), p.pool.Context().Release()))

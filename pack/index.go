@@ -79,6 +79,9 @@ func (x *Index) hold(ctx *gpu.Context) error {
 	if x == nil {
 		return fault.Invalid("the index is nil")
 	}
+	if x.pattern == nil {
+		return fault.Invalid("the index did not come from NewIndex")
+	}
 	if !x.life.Hold() {
 		return fault.Closed("index")
 	}

@@ -81,7 +81,8 @@ func run(stream *device.Stream, dst, src side, o op.Op) error {
 		return err
 	}
 	part := move.Part{Walk: to, Op: o, Kind: dst.view.Elem.Kind}
-	if !dst.dense && dst.index.fold() != nil && to.OnDevice() { // the host takes items in order anyway
+	byKernel := to.OnDevice() || from.OnDevice() && to.Base.Dev != 0 // the host takes items in order anyway
+	if byKernel && !dst.dense && dst.index.fold() != nil {
 		return fold(s, &dst, &src, part, from)
 	}
 	return move.Local(context.Background(), s, part, from)
@@ -111,7 +112,7 @@ func walks(dst, src *side, o op.Op) (to, from move.Walk, err error) {
 	return to, from, err
 }
 
-// fold scatters into device slots that repeat, from a dense array on the device.
+// fold has a kernel scatter into slots that repeat, from a dense array on the device.
 func fold(s *gpu.Stream, dst, src *side, part move.Part, from move.Walk) error {
 	items, ctx := src.view, s.Context()
 	if !src.dense || !from.OnDevice() {
@@ -128,5 +129,8 @@ func fold(s *gpu.Stream, dst, src *side, part move.Part, from move.Walk) error {
 	}
 	slots, order := dst.index.fold().Patterns(part.Op)
 	part.Walk = slots.Over(&dst.view, 1)
-	return move.Local(context.Background(), s, part, order.Over(&items, 1))
+	if err := move.Local(context.Background(), s, part, order.Over(&items, 1)); err != nil || from.OnDevice() {
+		return err
+	}
+	return s.Sync(context.Background())
 }
