@@ -59,15 +59,6 @@ func (b *builder) connect(ctx context.Context, edges []edge) error {
 	return b.serve(ctx, requests)
 }
 
-// hold keeps a plan's lists while a constructor reads them, and returns what lets them go.
-func (b *builder) hold(p *Plan) (release func()) {
-	if !p.plan.Graph.Hold() {
-		b.fail(fault.Closed("plan"))
-		return func() {}
-	}
-	return p.plan.Graph.Release
-}
-
 // RestrictDst returns a new plan with p's shapes and options, but only the edges
 // that reach the given destination slots. It is collective. In a shape of several
 // axes, slots count in row-major order.
@@ -93,9 +84,8 @@ func (p *Plan) restrict(ctx context.Context, name string, slots []int, atSource 
 	if i := slices.IndexFunc(slots, func(slot int) bool { return slot < 0 || slot >= n }); i >= 0 {
 		b.fail(fault.Invalid("slots[%d] is %d, but there are %d items", i, slots[i], n))
 	}
-	kept, release := slices.Sorted(slices.Values(slots)), b.hold(p)
+	kept := slices.Sorted(slices.Values(slots))
 	return b.run(ctx, func(ctx context.Context) error {
-		defer release()
 		err := b.relist(ctx, whole, func(e edge) bool {
 			_, found := slices.BinarySearch(kept, e.slot)
 			return found
@@ -143,12 +133,8 @@ func (p *Plan) Then(ctx context.Context, next *Plan) (*Plan, error) {
 		b.fail(fault.Invalid("the first plan ends in the shape %v, but the next starts from %v", p.DstShape(), next.SrcShape()))
 	}
 	b.src.Shape, b.dst.Shape = p.SrcShape(), next.DstShape()
-	releaseFirst, releaseNext := b.hold(p), b.hold(next)
-	return b.run(ctx, func(ctx context.Context) error {
-		defer releaseFirst()
-		defer releaseNext()
-		return b.compose(ctx, p.plan, next.plan)
-	})
+	b.hold(next)
+	return b.run(ctx, func(ctx context.Context) error { return b.compose(ctx, p.plan, next.plan) })
 }
 
 // compose has each rank join the edges that meet in its middle slots, and tell the ranks where the paths end.

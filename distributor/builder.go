@@ -10,6 +10,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/keys"
 	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/route"
 )
@@ -26,6 +27,9 @@ type builder struct {
 	// that tells all ranks, and sends nothing meanwhile.
 	failure  error
 	src, dst *exchange.End
+	// holds keeps what the steps read, and gpu is their work on the device, if any.
+	holds *group.Holds
+	gpu   *keys.GPU
 }
 
 func newBuilder(name string, user, within, native *group.Comm, types []exchange.SendType) *builder {
@@ -33,6 +37,7 @@ func newBuilder(name string, user, within, native *group.Comm, types []exchange.
 		name: "distributor: " + name, user: user.Borrowed(), comm: within.Child(), types: types,
 		src: &exchange.End{Shape: []int{0}}, dst: &exchange.End{Shape: []int{0}},
 	}
+	b.holds = b.comm.NewHolds().Retain()
 	if native != nil && slices.ContainsFunc(types, exchange.SendType.Collective) {
 		b.parent = native.NewParent()
 	}
@@ -64,10 +69,17 @@ func (p *Plan) derive(name string) (*builder, error) {
 		types, native = append(types, m.Type), cmp.Or(native, m.Native)
 	}
 	b := newBuilder(name, p.comm, p.plan.Comm, native, types)
-	if p.plan.Comm.Check() != nil {
+	b.hold(p)
+	return b, nil
+}
+
+// hold keeps a plan's lists while the steps read them.
+func (b *builder) hold(p *Plan) {
+	if p.plan.Graph.Hold() {
+		b.holds.Add(p.plan.Graph)
+	} else {
 		b.fail(fault.Closed("plan"))
 	}
-	return b, nil
 }
 
 // fail notes an error, and reports whether this rank has any.
@@ -95,6 +107,10 @@ func (b *builder) run(ctx context.Context, steps func(context.Context) error) (*
 	p, err := group.Detach(ctx, func(ctx context.Context) (*Plan, error) {
 		defer b.parent.Close()
 		err := steps(ctx)
+		if b.gpu != nil {
+			b.sync(ctx)
+		}
+		b.holds.Release()
 		p := &Plan{plan: exchange.Plan{Graph: &exchange.Graph{Src: b.src, Dst: b.dst}, Comm: b.comm}, comm: b.user, owner: true}
 		if err == nil {
 			err = b.addMethods(ctx, p.plan)

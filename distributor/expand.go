@@ -25,7 +25,7 @@ func (p *Plan) Expand(ctx context.Context, srcLengths []int) (*Plan, []int, erro
 	b.checkLengths("srcLengths", srcLengths, p.plan.Src())
 	srcLengths, dstLengths := slices.Clone(srcLengths), make([]int, p.plan.Dst().Items())
 	expanded, err := b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
-		if err := b.moveLengths(ctx, base, mem.Vector(dstLengths), mem.Vector(srcLengths)); err != nil {
+		if err := b.moveIndices(ctx, base, mem.Vector(dstLengths), mem.Vector(srcLengths)); err != nil {
 			return err
 		}
 		b.checkLengths("the arriving lengths", dstLengths, base.Dst())
@@ -66,10 +66,9 @@ func (p *Plan) ExpandKnown(ctx context.Context, dstLengths, srcLengths []int) (*
 
 // expand runs the steps that all forms share, and then the rest on a plan with p's edges.
 func (b *builder) expand(ctx context.Context, p *Plan, rest func(context.Context, exchange.Plan) error) (*Plan, error) {
-	release, base := b.hold(p), p.plan
+	base := p.plan
 	base.Comm = b.comm
 	return b.run(ctx, func(ctx context.Context) error {
-		defer release()
 		if b.failure == nil {
 			if contested, err := base.Dst().Contested(); !b.fail(err) && contested {
 				b.fail(fault.Invalid("two edges reach one slot, so its length would be ambiguous"))
@@ -84,7 +83,10 @@ func (b *builder) expand(ctx context.Context, p *Plan, rest func(context.Context
 				return err
 			}
 			base = exchange.Plan{Graph: &exchange.Graph{Src: b.src, Dst: b.dst}, Comm: b.comm}
-			defer func() { _ = base.Graph.Close() }() // it has no communicator to fail
+			base.Graph.Hold()
+			b.holds.Add(base.Graph)
+			b.fail(base.Graph.Close())
+			b.src, b.dst = &exchange.End{Shape: []int{0}}, &exchange.End{Shape: []int{0}}
 		}
 		err := rest(ctx, base)
 		b.dst.Unique = true
@@ -117,8 +119,8 @@ func badLength(name string, i, length int) error {
 	return fault.Invalid("the sum of %s overflows", name)
 }
 
-// moveLengths runs a plan on two contiguous vectors. An error is this rank's failure.
-func (b *builder) moveLengths(ctx context.Context, p exchange.Plan, dst, src mem.View) error {
+// moveIndices runs a plan on two contiguous vectors. An error is this rank's failure.
+func (b *builder) moveIndices(ctx context.Context, p exchange.Plan, dst, src mem.View) error {
 	dst, err := dst.Recast(dst.Elem, p.Dst().Shape)
 	b.fail(err)
 	src, err = src.Recast(src.Elem, p.Src().Shape)

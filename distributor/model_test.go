@@ -9,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
@@ -285,11 +287,13 @@ func (k maker) expanded(base model, p *distributor.Plan) (model, *distributor.Pl
 			m.edges = append(m.edges, edge{e.from, from + i, e.to, to + i})
 		}
 	}
-	switch k.r.IntN(3) {
+	switch k.r.IntN(4) {
 	case 0:
 		return m, owned(p.ExpandKnown(k.ctx, dst[me], src[me]))(k.t)
 	case 1:
-		return m, k.expandView(p, dst[me], src[me])
+		return m, expandView[int32](k, p, dst[me], src[me])
+	case 2:
+		return m, expandView[int64](k, p, dst[me], src[me])
 	}
 	q, lengths, err := p.Expand(k.ctx, src[me])
 	require.NoError(k.t, err)
@@ -321,14 +325,40 @@ func (k maker) plan() (m model, p *distributor.Plan) {
 	return m, p
 }
 
+// indexView returns indices of type I in a space and layout that differ between ranks.
+func indexView[I int32 | int64](k maker, values []int, salt int) buffers.View[I] {
+	narrow := make([]I, len(values))
+	for i, x := range values {
+		narrow[i] = I(x)
+	}
+	space, salt := device.CUDA, salt+k.c.Rank()
+	if salt%5 > 2 {
+		space = device.Space(salt % 2)
+	}
+	return testkit.NewArray(k.t, k.c.Stream(), space, testkit.Layout(salt)%testkit.Layouts, narrow).View
+}
+
 func (k maker) fromSendsView(dest []int) *distributor.Plan {
-	return owned(distributor.FromSends(k.ctx, k.c, dest, k.opts...))(k.t)
+	if salt := k.r.IntN(100); salt%2 == 0 {
+		return owned(distributor.FromSendsView(k.ctx, k.c, indexView[int32](k, dest, salt), k.opts...))(k.t)
+	}
+	return owned(distributor.FromSendsView(k.ctx, k.c, indexView[int64](k, dest, 0), k.opts...))(k.t)
 }
 
 func (k maker) fromRecvsView(n int, owners, slots []int) *distributor.Plan {
-	return owned(distributor.FromRecvs(k.ctx, k.c, n, owners, slots, k.opts...))(k.t)
+	salt := k.r.IntN(100)
+	return owned(distributor.FromRecvsView(k.ctx, k.c, n, indexView[int32](k, owners, salt), indexView[int32](k, slots, salt+1), k.opts...))(k.t)
 }
 
-func (k maker) expandView(p *distributor.Plan, dst, src []int) *distributor.Plan {
-	return owned(p.ExpandKnown(k.ctx, dst, src))(k.t)
+func expandView[I int32 | int64](k maker, p *distributor.Plan, dst, src []int) *distributor.Plan {
+	lengths := indexView[I](k, src, k.r.IntN(100))
+	q, arrived, err := distributor.ExpandView(k.ctx, p, lengths)
+	require.NoError(k.t, err)
+	require.Equal(k.t, lengths.Space(), arrived.Space())
+	require.Equal(k.t, p.DstShape(), arrived.Shape())
+	for i, length := range testkit.Must(buffers.Download(k.ctx, k.c.Stream(), arrived))(k.t) {
+		require.EqualValues(k.t, dst[i], length)
+	}
+	require.NoError(k.t, arrived.Free())
+	return owned(q, err)(k.t)
 }

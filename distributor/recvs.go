@@ -57,14 +57,18 @@ func (b *builder) request(owners, slots []int) (requests []group.Letter) {
 // serve makes the source end of the slots that ranks ask for.
 func (b *builder) serve(ctx context.Context, requests []group.Letter) error {
 	in, err := b.discover(ctx, requests)
-	for _, letter := range in {
+	b.take(in)
+	return err
+}
+
+func (b *builder) take(requests []group.Letter) {
+	for _, letter := range requests {
 		if highest := slices.Max(letter.Words); highest >= b.src.Items() {
 			b.fail(b.slotTooHigh(letter.Rank, highest))
 			break
 		}
 		link(b.src, letter.Rank, patternOf(b.src, letter.Words))
 	}
-	return err
 }
 
 func (b *builder) slotTooHigh(asker, slot int) error {

@@ -35,29 +35,35 @@ func (b *builder) byRank(name string, ranks []int) *exchange.End {
 	return e
 }
 
-// counts tells each rank that the source end has edges with how many.
-func (b *builder) counts(ctx context.Context) ([]group.Letter, error) {
-	out := make([]group.Letter, len(b.src.Links))
-	for i := range out {
-		out[i] = group.Letter{Rank: b.src.Links[i].Rank, Words: []int{b.src.Links[i].Count()}}
+// countsOf returns a letter for each link of an end, with its number of edges.
+func countsOf(e *exchange.End) []group.Letter {
+	letters := make([]group.Letter, len(e.Links))
+	for i := range letters {
+		letters[i] = group.Letter{Rank: e.Links[i].Rank, Words: []int{e.Links[i].Count()}}
 	}
-	return b.discover(ctx, out)
+	return letters
 }
 
 // announce makes the destination end of all that the source ends send, end to end.
 func (b *builder) announce(ctx context.Context) error {
-	in, err := b.counts(ctx)
-	n := 0
-	for _, letter := range in {
+	in, err := b.discover(ctx, countsOf(b.src))
+	b.dst = b.endToEnd(in)
+	return err
+}
+
+// endToEnd returns the end in which the counts of letters follow one another.
+func (b *builder) endToEnd(counts []group.Letter) *exchange.End {
+	e, n := &exchange.End{Unique: true}, 0
+	for _, letter := range counts {
 		if letter.Words[0] > move.MaxSlot-n {
 			b.fail(fault.Invalid("the number of items that arrive overflows"))
 			break
 		}
-		link(b.dst, letter.Rank, move.Range(n, letter.Words[0]))
+		link(e, letter.Rank, move.Range(n, letter.Words[0]))
 		n += letter.Words[0]
 	}
-	b.dst.Shape, b.dst.Unique = []int{n}, true
-	return err
+	e.Shape = []int{n}
+	return e
 }
 
 // FromCounts returns the plan that sends the first counts[0] items to rank 0, the
@@ -111,7 +117,7 @@ func (b *builder) reconcile(ctx context.Context) error {
 	if err := tally(ctx, b, &balance, func(x, y uint64) uint64 { return x + y }); err != nil || balance == 0 {
 		return err
 	}
-	in, err := b.counts(ctx)
+	in, err := b.discover(ctx, countsOf(b.src))
 	sent, ranks := map[int]int{}, b.dst.Ranks()
 	for _, letter := range in {
 		sent[letter.Rank], ranks = letter.Words[0], append(ranks, letter.Rank)

@@ -45,6 +45,8 @@ type End struct {
 	Links []Link
 	// Unique says that no two edges are known to meet in a slot. Otherwise they may.
 	Unique bool
+	// Lists, if not nil, holds the lists that were made on the GPU.
+	Lists *gpu.Buffer
 
 	once     sync.Once
 	merge    *merge
@@ -90,6 +92,7 @@ func (e *End) Free() {
 			p.Free()
 		}
 	}
+	e.Lists.Release()
 	if e.merge != nil {
 		e.merge.fold.Free()
 	}

@@ -23,14 +23,15 @@ type Context struct {
 	driver.Context
 	Driver driver.Driver
 	Info   driver.Info
-	// Copy and Combine are Ferry's kernels. They are loaded at the start, because
+	// Copy, Combine and Keys are Ferry's kernels. They are loaded at the start, because
 	// loading one later may wait for the whole device.
 	Copy, Combine uintptr
+	Keys          map[string]uintptr
 	// Pool holds buffers that belong to no rank.
 	Pool *Pool
 
 	refs    atomic.Int64
-	module  uintptr
+	modules []uintptr
 	setup   *Stream          // for short transfers that must not wait for other work
 	retains []driver.Context // guarded by contexts
 
@@ -69,22 +70,43 @@ func share(d driver.Driver, handle driver.Context, retained bool) (*Context, err
 	return c, nil
 }
 
-func (c *Context) start() (err error) {
-	if c.module, err = c.Load(kernels.Move); err != nil {
-		return fmt.Errorf("loading Ferry's kernels, which need compute capability 7.0 and a driver for CUDA 12.1: %w", err)
-	}
-	if c.Copy, err = c.Kernel(c.module, kernels.Copy); err == nil {
-		c.Combine, err = c.Kernel(c.module, kernels.Combine)
+func (c *Context) start() error {
+	moves, err := c.load(kernels.Move, kernels.Copy, kernels.Combine)
+	if err == nil {
+		c.Keys, err = c.load(kernels.Keys, kernels.KeysEntries[:]...)
 	}
 	if err == nil {
 		c.setup, err = c.internalStream()
 	}
 	if err != nil {
-		return errors.Join(err, c.Unload(c.module))
+		return errors.Join(err, c.unload())
 	}
-	c.Pool = NewPool(c)
+	c.Copy, c.Combine, c.Pool = moves[kernels.Copy], moves[kernels.Combine], NewPool(c)
 	setLive(append(contexts.live, c))
 	return nil
+}
+
+// load loads a module, and returns the named kernels.
+func (c *Context) load(ptx string, names ...string) (map[string]uintptr, error) {
+	module, err := c.Load(ptx)
+	if err != nil {
+		return nil, fmt.Errorf("loading Ferry's kernels, which need compute capability 7.0 and a driver for CUDA 12.1: %w", err)
+	}
+	c.modules = append(c.modules, module)
+	loaded := map[string]uintptr{}
+	for _, name := range names {
+		if loaded[name], err = c.Kernel(module, name); err != nil {
+			return nil, err
+		}
+	}
+	return loaded, nil
+}
+
+func (c *Context) unload() (err error) {
+	for _, module := range c.modules {
+		err = errors.Join(err, c.Unload(module))
+	}
+	return err
 }
 
 func setLive(live []*Context) {
@@ -139,7 +161,7 @@ func (c *Context) Release() error {
 	setLive(slices.Delete(contexts.live, i, i+1))
 	contexts.Unlock()
 
-	errs := []error{c.Settle(), c.Pool.Destroy(), c.DestroyStream(c.setup.handle), c.Unload(c.module)}
+	errs := []error{c.Settle(), c.Pool.Destroy(), c.DestroyStream(c.setup.handle), c.unload()}
 	for _, event := range c.events {
 		errs = append(errs, c.DestroyEvent(event))
 	}

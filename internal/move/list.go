@@ -19,6 +19,10 @@ type List struct {
 	values []int
 	ends   []int // the position at which each run ends
 
+	// resident, if it has a context, is where the list was made. Then values and
+	// ends are nil until a download.
+	resident Resident
+
 	mu     sync.Mutex
 	copies []deviceList
 }
@@ -48,12 +52,18 @@ func (l *List) at(i int, hint *int) (number, consecutive int) {
 
 // on returns the list as the kernels of a pool's context read it.
 func (l *List) on(pool *gpu.Pool) (kernels.Walk, error) {
+	if r := l.resident; r.Ctx != nil && r.Ctx.Same(pool.Context()) {
+		return r.walk(), nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range l.copies {
 		if l.copies[i].pool == pool {
 			return l.copies[i].walk, nil
 		}
+	}
+	if err := l.download(); err != nil {
+		return kernels.Walk{}, err
 	}
 	data, lookup := l.encode()
 	buffer, err := pool.Get(gpu.OnDevice, len(data))

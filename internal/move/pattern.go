@@ -260,6 +260,3 @@ func gcd(a, b int) int {
 	}
 	return max(a, -a)
 }
-
-// Download brings a list that is only on the GPU to the host, where loops can read it.
-func (p *Pattern) Download() error { return nil }

@@ -9,7 +9,7 @@ import (
 // another process that has mapped its memory.
 func (p *Part) AppendWords(words []int) []int {
 	var values, ends []int
-	if p.list != nil {
+	if _, resident := p.Resident(); p.list != nil && !resident {
 		values, ends = p.list.values, p.list.ends
 	}
 	words = append(words, p.At, p.Offset, p.Bytes, p.run, p.inner, len(p.dims), len(values), len(ends))

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"unsafe"
 
@@ -28,21 +29,31 @@ type link struct {
 const exportWords = int(unsafe.Sizeof(gpu.Export{}) / 8)
 
 // appendSource describes the sender's views to a receiver that may be able to
-// map them: a zero byte and an error, or for each part its export and its walk.
+// map them: a zero byte and an error, or for each part its export, its walk and
+// any list that was made on the GPU.
 func (t *Transfer) appendSource(b []byte) []byte {
 	r := t.group.router
 	if !t.Class.onDevice() || !r.sameNode(t.Peer) || t.Indirect != "" || t.forced() > Direct {
 		return b
 	}
 	words := []int{-1}
+	var failure error
+	export := func(addr uintptr) {
+		name, offset, err := r.Ctx.Export(addr)
+		words = append(append(words, unsafe.Slice((*int)(unsafe.Pointer(&name)), exportWords)...), offset)
+		failure = cmp.Or(failure, err)
+	}
 	for i := range t.Path {
 		part := &t.Path[i]
-		export, offset, err := r.Ctx.Export(part.Base.Dev)
-		if err != nil {
-			return fault.Append(append(b, 0), err)
+		export(part.Base.Dev)
+		words = part.AppendWords(words)
+		list, resident := part.Resident()
+		if words = append(words, list.Len, int(max(list.Ends, list.Values)-list.Values)); resident {
+			export(list.Values)
 		}
-		words = append(words, unsafe.Slice((*int)(unsafe.Pointer(&export)), exportWords)...)
-		words = part.AppendWords(append(words, offset))
+	}
+	if failure != nil {
+		return fault.Append(append(b, 0), failure)
 	}
 	return append(b, move.Bytes(words)...)
 }
@@ -66,23 +77,44 @@ func (t *Transfer) importSource() (err error) {
 	words := make([]int, len(description)/8)
 	copy(move.Bytes(words), description)
 	for words = words[min(1, len(words)):]; len(words) > 0; {
-		if len(words) <= exportWords {
-			return errMalformed
-		}
-		mapping, err := r.Ctx.Import(*(*gpu.Export)(unsafe.Pointer(&words[0])))
-		if err != nil {
-			return err
-		}
-		l.imports = append(l.imports, mapping)
-		offset := words[exportWords]
 		var part move.Part
-		if part, words, err = move.ParsePart(words[exportWords+1:]); err != nil {
+		if part, words, err = l.importPart(r.Ctx, words); err != nil {
 			return err
 		}
-		part.Base.Dev = mapping.Dev + uintptr(offset)
 		l.source = append(l.source, part)
 	}
 	return l.source.Prepare(r.Pool)
+}
+
+// importPart maps the first part of a description, and returns the words that are left.
+func (l *link) importPart(ctx *gpu.Context, words []int) (part move.Part, _ []int, err error) {
+	address := func() (uintptr, error) {
+		if len(words) <= exportWords {
+			return 0, errMalformed
+		}
+		mapping, err := ctx.Import(*(*gpu.Export)(unsafe.Pointer(&words[0])))
+		if err != nil {
+			return 0, err
+		}
+		offset := words[exportWords]
+		l.imports, words = append(l.imports, mapping), words[exportWords+1:]
+		return mapping.Dev + uintptr(offset), nil
+	}
+	base, err := address()
+	if err == nil {
+		part, words, err = move.ParsePart(words)
+	}
+	if err != nil || len(words) < 2 {
+		return part, nil, cmp.Or(err, errMalformed)
+	}
+	list, toEnds := move.Resident{Ctx: ctx, Len: words[0]}, uintptr(words[1])
+	if part.Base.Dev, words = base, words[2:]; list.Len > 0 {
+		if list.Values, err = address(); toEnds > 0 {
+			list.Ends = list.Values + toEnds
+		}
+		part.SetResident(list)
+	}
+	return part, words, err
 }
 
 // unmap undoes importSource. No kernel is reading then: a round waits for its pull.

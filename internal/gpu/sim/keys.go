@@ -1,0 +1,142 @@
+package sim
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+	"github.com/ferrycomm/ferry/kernels"
+)
+
+// arguments are those of a kernel of keys.cu, all 64 bits wide.
+type arguments struct {
+	*Memory
+	threads int
+	params  []byte
+}
+
+func (a arguments) int(i int) int { return int(binary.NativeEndian.Uint64(a.params[8*i:])) }
+
+// array returns n words at the address in argument i, or nil for a null one.
+func (a arguments) array(i, n int) []int {
+	if a.int(i) == 0 {
+		return nil
+	}
+	return unsafe.Slice((*int)(unsafe.Pointer(&a.At(uint64(a.int(i)), 8*n)[0])), n)
+}
+
+// count returns argument i, a length, which the launch must cover with the given threads for each tile.
+func (a arguments) count(i, threadsPerTile int) int {
+	if n := a.int(i); a.threads*kernels.KeysTile < n*threadsPerTile {
+		a.fail("%d threads do not cover %d keys", a.threads, n)
+	}
+	return a.int(i)
+}
+
+const (
+	threadEach = kernels.KeysTile
+	warpEach   = 32
+)
+
+func tiles(n int) int { return (n + kernels.KeysTile - 1) / kernels.KeysTile }
+
+func init() {
+	for name, twin := range map[string]func(arguments){
+		kernels.Widen: widen, kernels.Subtract: subtract, kernels.Survey: survey, kernels.ScanTiles: scanTiles,
+		kernels.ScanAdd: scanAdd, kernels.Count: countKeys, kernels.Place: placeKeys, kernels.Bounds: bounds,
+	} {
+		Register(name, func(m *Memory, g driver.Grid, params []byte) {
+			twin(arguments{m, int(g.Blocks[0]) * int(g.Threads[0]), params})
+		})
+	}
+}
+
+func widen(a arguments) {
+	n := a.count(2, threadEach)
+	out, in := a.array(0, n), a.At(uint64(a.int(1)), 4*n)
+	for i := range out {
+		out[i] = int(int32(binary.NativeEndian.Uint32(in[4*i:])))
+	}
+}
+
+func subtract(a arguments) {
+	n := a.count(2, threadEach)
+	x, y := a.array(0, n), a.array(1, n)
+	for i := range x {
+		x[i] -= y[i]
+	}
+}
+
+func survey(a arguments) {
+	n, lo, hi := a.int(3), a.int(4), a.int(5)
+	report, mask := a.array(0, 3), a.array(2, n)
+	raise := func(word, to int) { report[word] = int(max(uint(report[word]), uint(to))) }
+	for i, key := range a.array(1, n) {
+		switch {
+		case mask != nil && mask[i] < 0:
+		case key < lo || key >= hi:
+			raise(0, n-i)
+		default:
+			raise(1, hi-key)
+			raise(2, key-lo)
+		}
+	}
+}
+
+func scanTiles(a arguments) {
+	n := a.count(2, kernels.Threads)
+	x, totals := a.array(0, n), a.array(1, tiles(n))
+	clear(totals)
+	for i, value := range x {
+		x[i] = totals[i/kernels.KeysTile]
+		totals[i/kernels.KeysTile] += value
+	}
+}
+
+func scanAdd(a arguments) {
+	n := a.count(2, threadEach)
+	x, before := a.array(0, n), a.array(1, tiles(n))
+	for i := range x {
+		x[i] += before[i/kernels.KeysTile]
+	}
+}
+
+// radixPass calls f with each key's position, its clamped value and its cell of the table.
+func radixPass(a arguments, prepare func([]int) []int, f func(i, key int, cell *int)) {
+	n, limit, shift := a.count(2, warpEach), a.int(3), a.int(4)
+	table := prepare(a.array(0, a.int(5)*tiles(n)))
+	for i, key := range a.array(1, n) {
+		key = int(min(uint(key), uint(limit)))
+		f(i, key, &table[key>>shift%(1<<kernels.RadixBits)*tiles(n)+i/kernels.KeysTile])
+	}
+}
+
+func countKeys(a arguments) {
+	radixPass(a, func(table []int) []int { clear(table); return table }, func(_, _ int, cell *int) { *cell++ })
+}
+
+func placeKeys(a arguments) {
+	n := a.int(2)
+	keys, orderOut, order := a.array(6, n), a.array(7, n), a.array(8, n)
+	radixPass(a, slices.Clone, func(i, key int, cell *int) {
+		if order != nil {
+			i = order[i]
+		}
+		keys[*cell], orderOut[*cell] = key, i
+		*cell++
+	})
+}
+
+func bounds(a arguments) {
+	n, limit := a.count(3, threadEach), a.int(4)
+	groups, keys, order := a.array(0, 4*limit), a.array(1, n), a.array(2, n)
+	for i, key := range keys {
+		if key < limit && (i == 0 || keys[i-1] != key) {
+			groups[4*key], groups[4*key+2] = i, order[i]
+		}
+		if key < limit {
+			groups[4*key+1], groups[4*key+3] = i+1, order[i]
+		}
+	}
+}
