@@ -1,0 +1,49 @@
+# Tools that these targets need go into FERRY_TOOLS, once.
+export FERRY_TOOLS ?= $(HOME)/.cache/ferry-tools
+
+nvcc := $(FERRY_TOOLS)/nvcc/bin/nvcc -ptx -arch=compute_70 -std=c++17 -O3 -fmad=false
+kernels := $(sort $(patsubst ./%,%,$(shell find . \( -path ./bench/peers -o -path ./build -o -name '.?*' \) -prune \
+	-o -name '*.cu' -print)))
+
+.PHONY: test test-race test-mpi lint cross kernels check-kernels gpu-archive clean
+
+test:
+	go test ./...
+
+test-race:
+	go test -race -short ./...
+
+# Runs under every MPI that ci/mpi knows, or under those in MPI: make test-mpi MPI=mpich
+test-mpi:
+	ci/mpi $(MPI)
+
+lint:
+	@ci/install golangci-lint
+	$(FERRY_TOOLS)/bin/golangci-lint run ./...
+
+# Checks the host-only builds.
+cross:
+	GOOS=darwin go build ./... && GOOS=darwin go vet ./...
+	GOOS=windows go build ./... && GOOS=windows go vet ./...
+	CGO_ENABLED=0 go build ./... && CGO_ENABLED=0 go vet ./...
+
+# Regenerates each X.ptx from its X.cu.
+kernels:
+	@ci/install nvcc
+	@set -e; for cu in $(kernels); do echo "nvcc $$cu"; $(nvcc) $$cu -o $${cu%.cu}.ptx; done
+
+# Fails if `make kernels` would change anything.
+check-kernels:
+	@ci/install nvcc
+	@set -e; fresh=$$(mktemp); trap 'rm -f $$fresh' EXIT; stale=0; \
+	for cu in $(kernels); do \
+		$(nvcc) $$cu -o $$fresh; \
+		cmp -s $$fresh $${cu%.cu}.ptx || { echo "$${cu%.cu}.ptx is stale: run make kernels" >&2; stale=1; }; \
+	done; exit $$stale
+
+# Packs what ci/gpu/run needs.
+gpu-archive:
+	ci/gpu/build
+
+clean:
+	rm -rf build
