@@ -1,0 +1,53 @@
+# The stages of ci/gpu/run that run test binaries.
+
+read -ra extra_flags <<<"${FERRY_GPU_TEST_FLAGS:-}"
+
+# Comparing the bindings with headers needs no GPU, so it is left to .ci/run.
+skip_headers=Headers
+# -test.skip takes a pattern for each level of a name, so the subtests off the real GPU need one for each depth.
+off_gpu='^(mpi-)?(cpu|sim)\b'
+skip_off_gpu="$skip_headers|./$off_gpu|././$off_gpu|./././$off_gpu"
+
+# run_tests PACKAGE REQUIRE SKIP RUNNER... runs a test binary in its own folder, by a command such as `limited`.
+run_tests() {
+  cd "$work/tests/$1" || return
+  FERRY_TEST_REQUIRE=$2 "${@:4}" "$PWD/test" -test.v "-test.timeout=${limit}s" "-test.skip=$3" \
+    ${short:+-test.short} "${extra_flags[@]}"
+}
+
+stage_goroutines() {
+  local package
+  for package in $(<"$work/packages"); do
+    spawn "goroutines-${package//\//-}" run_tests "$package" gpu "$skip_headers" limited
+  done
+  wait
+}
+
+# under_launcher HOW REQUIRE
+under_launcher() {
+  local package
+  for package in $(<"$work/mpi-packages"); do
+    step "$1-${package//\//-}" run_tests "$package" "$2" "$skip_off_gpu" launch "$1" "${FERRY_GPU_RANKS:-4}"
+  done
+}
+
+stage_plain() { under_launcher plain gpu,mpi; }
+
+stage_aware() { under_launcher aware gpu,mpi,aware; }
+
+# sanitize TOOL COMMAND... Tests provoke errors from the CUDA API on purpose, so those don't count.
+sanitize() {
+  local flags=(--tool "$1" --error-exitcode 99)
+  [[ $1 != memcheck ]] || flags+=(--report-api-errors no)
+  limited compute-sanitizer "${flags[@]}" "${@:2}"
+}
+
+stage_sanitizer() {
+  local tool
+  spawn memcheck-pack run_tests pack gpu "$skip_off_gpu" sanitize memcheck
+  for tool in memcheck racecheck; do
+    short=1 spawn "$tool-distributor" run_tests distributor gpu "$skip_off_gpu" sanitize $tool
+    FERRY_DEVICE=cuda spawn "$tool-cg" sanitize $tool "$work/cg" -side 12 -ranks 3
+  done
+  wait
+}
