@@ -11,7 +11,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/mem"
 )
 
-// Comm is a set of ranks, and this rank's stream.
+// Comm is a set of ranks, and this rank's stream. A nil Comm, which Split gives to
+// the ranks that it leaves out, has size 0 and rank -1, and communicating on it is an error.
 type Comm group.Comm
 
 func (c *Comm) impl() *group.Comm { return (*group.Comm)(c) }
@@ -19,13 +20,28 @@ func (c *Comm) impl() *group.Comm { return (*group.Comm)(c) }
 func erase[T any](v buffers.View[T]) mem.View { return mem.Erase(mem.Typed[T](v)) }
 
 // Rank returns this rank's number, from 0.
-func (c *Comm) Rank() int { return c.impl().Rank() }
+func (c *Comm) Rank() int {
+	if c.impl().IsNil() {
+		return -1
+	}
+	return c.impl().Rank()
+}
 
 // Size returns the number of ranks.
-func (c *Comm) Size() int { return c.impl().Size() }
+func (c *Comm) Size() int {
+	if c.impl().IsNil() {
+		return 0
+	}
+	return c.impl().Size()
+}
 
 // Stream returns the stream that the Comm's operations are ordered with.
-func (c *Comm) Stream() *device.Stream { return (*device.Stream)(c.impl().Stream()) }
+func (c *Comm) Stream() *device.Stream {
+	if c.impl().IsNil() {
+		return nil
+	}
+	return (*device.Stream)(c.impl().Stream())
+}
 
 // WithStream returns the same communicator on another stream of the same device.
 // It is local. The result owns nothing, and shares c's order of collectives.
@@ -36,11 +52,21 @@ func (c *Comm) WithStream(s *device.Stream) (*Comm, error) {
 
 // World returns the Comm that Run or FromMPI made, on c's stream. It is local,
 // and the result owns nothing.
-func (c *Comm) World() *Comm { return (*Comm)(c.impl().World()) }
+func (c *Comm) World() *Comm {
+	if c.impl().IsNil() {
+		return nil
+	}
+	return (*Comm)(c.impl().World())
+}
 
 // Self returns the Comm of this rank alone, on c's stream. It is local, and the
 // result owns nothing.
-func (c *Comm) Self() *Comm { return (*Comm)(c.impl().Self()) }
+func (c *Comm) Self() *Comm {
+	if c.impl().IsNil() {
+		return nil
+	}
+	return (*Comm)(c.impl().Self())
+}
 
 // Split returns a new Comm of the ranks that pass the same color, numbered in
 // order of key and then of their rank in c. It is collective. A rank that passes
@@ -92,6 +118,9 @@ type Traffic struct {
 // Traffic returns the rank's counts so far, over all Comms and plans of c's
 // world. It is local. What goes to MPI's own collectives is not counted.
 func (c *Comm) Traffic() Traffic {
+	if c.impl().IsNil() {
+		return Traffic{}
+	}
 	e := c.impl().Engine()
 	e.Lock()
 	defer e.Unlock()

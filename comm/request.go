@@ -62,7 +62,7 @@ func WaitAny(ctx context.Context, requests ...*Request) (int, error) {
 	}
 	e, index := requests[first].impl().Engine(), -1
 	var err error
-	if slices.ContainsFunc(requests, func(r *Request) bool { return r != nil && r.impl().Engine() != e }) {
+	if e == nil || slices.ContainsFunc(requests, func(r *Request) bool { return r != nil && r.impl().Engine() != e }) {
 		err = gpu.Poll(ctx, func() (bool, error) {
 			index = slices.IndexFunc(requests, func(r *Request) bool {
 				ended, _ := r.Test() // the Wait below returns the error

@@ -63,6 +63,9 @@ func (w *World) Root(s *gpu.Stream, handle *mpi.Comm) *Comm {
 	return &Comm{w.root, s, true}
 }
 
+// IsNil reports whether c is nil or the zero value.
+func (c *Comm) IsNil() bool { return c == nil || c.m == nil }
+
 // Rank returns this rank's number.
 func (c *Comm) Rank() int { return c.m.rank }
 
@@ -116,7 +119,7 @@ func (c *Comm) Peer(rank int) route.Spec { return route.Spec{Peer: c.InWorld(ran
 // Check reports whether the Comm can be used.
 func (c *Comm) Check() error {
 	switch {
-	case c == nil || c.m == nil:
+	case c.IsNil():
 		return fault.Invalid("the Comm is nil")
 	case c.m.closed.Load():
 		return fault.Closed("Comm")

@@ -60,7 +60,9 @@ func (a census) plus(b census) census {
 // Move returns the call of a collective that only moves data.
 func (c *Comm) Move(a Movement) *Call {
 	m := &mover{Call: c.NewCall(c.Next()), Movement: a, format: route.Format{Type: a.Src.View.Elem.Code}}
-	m.Dst.name, m.Src.name = "dst", "src"
+	if m.Dst.name, m.Src.name = "dst", "src"; a.Kind == Bcast {
+		m.Dst.name, m.Src.name = "v", "v"
+	}
 	if !m.Fail(m.check()) {
 		m.Gate(m.class())
 	}
@@ -202,8 +204,11 @@ func (m *mover) spec(rank int, b *Blocks) route.Spec {
 func (m *mover) direct(g *route.Group, empty bool) {
 	me, size := m.Comm.Rank(), m.Comm.Size()
 	wanted := func(b *Blocks, rank int) bool {
-		if m.Err != nil { // only a sparse call gets here so: it goes by the counts that it was given
-			return rank < len(b.Counts) && b.Counts[rank] != 0 && rank != me
+		if m.Kind == Sparse && rank != me { // the counts are all that two ranks agree on: a view may be wrong
+			return rank < len(b.Counts) && b.Counts[rank] != 0
+		}
+		if m.Err != nil {
+			return false
 		}
 		return empty || b.bytes(rank) > 0 || rank == me && m.Dst.bytes(me)+m.Src.bytes(me) > 0
 	}

@@ -39,8 +39,13 @@ func NewRequest(e *Engine, call string, op Operation) *Request {
 	return &Request{engine: e, call: call, op: op}
 }
 
-// Engine returns the request's engine.
-func (r *Request) Engine() *Engine { return r.engine }
+// Engine returns the request's engine. A nil or zero request has none, and has ended.
+func (r *Request) Engine() *Engine {
+	if r == nil {
+		return nil
+	}
+	return r.engine
+}
 
 // Ended reports, under the engine's lock, whether the request has ended.
 func (r *Request) Ended() bool {
@@ -53,7 +58,7 @@ func (r *Request) Ended() bool {
 
 // Wait waits for the end of the operation, and returns its error. A nil request has ended.
 func (r *Request) Wait(ctx context.Context) error {
-	if r == nil {
+	if r.Engine() == nil {
 		return nil
 	}
 	if err := r.engine.Wait(ctx, r.Ended); err != nil {
@@ -71,7 +76,7 @@ func (r *Request) awaited() []int {
 
 // Test reports whether the operation has ended, and if so its error.
 func (r *Request) Test() (bool, error) {
-	if r == nil {
+	if r.Engine() == nil {
 		return true, nil
 	}
 	done, err := r.engine.Test(r.Ended)
@@ -83,7 +88,7 @@ func (r *Request) Test() (bool, error) {
 
 // Status returns the status of a receive that has ended.
 func (r *Request) Status() Status {
-	if r == nil {
+	if r.Engine() == nil {
 		return Status{}
 	}
 	r.engine.Lock()
@@ -93,7 +98,7 @@ func (r *Request) Status() Status {
 
 // Cancel cancels the operation, if it can be and has not ended.
 func (r *Request) Cancel() {
-	if r == nil {
+	if r.Engine() == nil {
 		return
 	}
 	r.engine.Lock()
