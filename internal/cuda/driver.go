@@ -17,6 +17,8 @@ static int release(int dev) { return ferry_cu.cuDevicePrimaryCtxRelease_v2(dev);
 static int context_device(handle ctx, int *dev) { return IN(ctx, cuCtxGetDevice(dev)); }
 static int context_sync(handle ctx) { return IN(ctx, cuCtxSynchronize()); }
 static int enable_peer(handle ctx, handle peer) { return IN(ctx, cuCtxEnablePeerAccess(peer, 0)); }
+static handle push_address(void) { return (handle)ferry_cu.cuCtxPushCurrent_v2; }
+static handle pop_address(void) { return (handle)ferry_cu.cuCtxPopCurrent_v2; }
 
 static unsigned long long context_id(handle ctx) {
 	unsigned long long id = 0;
@@ -55,7 +57,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
@@ -181,8 +182,8 @@ func (c *context) Info() driver.Info {
 		ID:      uint64(C.context_id(c.ctx)),
 		Ordinal: int(c.dev),
 		Name:    C.GoString(&name[0]),
-		Push:    uintptr(unsafe.Pointer(C.ferry_cu.cuCtxPushCurrent_v2)),
-		Pop:     uintptr(unsafe.Pointer(C.ferry_cu.cuCtxPopCurrent_v2)),
+		Push:    uintptr(C.push_address()),
+		Pop:     uintptr(C.pop_address()),
 	}
 }
 
