@@ -73,7 +73,7 @@ func run(stream *device.Stream, dst, src side, o op.Op) error {
 			if err := d.index.hold(s.Context()); err != nil {
 				return err
 			}
-			defer d.index.release() //nolint:gocritic // there are two, both held to the end
+			defer d.index.release()
 		}
 	}
 	to, from, err := walks(&dst, &src, o)

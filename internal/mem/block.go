@@ -47,7 +47,8 @@ func Allocate(s *gpu.Stream, space gpu.Space, bytes int) (*Block, error) {
 	b.Addr, b.free = addr, func() error { return errors.Join(ctx.Deallocate(space, addr), ctx.Release()) }
 	if space == gpu.Pinned {
 		clear(addr.Bytes(bytes))
-	} else if space == gpu.OnDevice {
+	}
+	if space == gpu.OnDevice {
 		if err := ctx.Zero(s.Handle(), addr.Dev, bytes); err != nil {
 			return nil, errors.Join(err, b.Free())
 		}
