@@ -181,11 +181,14 @@ func TestMPIHandle(t *testing.T) {
 		handle, err := c.MPIHandle()
 		if !launched() {
 			require.ErrorIs(t, err, errors.ErrUnsupported)
-			require.Error(t, failure(comm.FromMPI(ctx, 0, comm.Options{Ranks: -1})))
 			return
 		}
 		require.NoError(t, err)
 		require.NotEqual(t, handle, testkit.Must(owned(c.Dup(ctx))(t).MPIHandle())(t))
+
+		requireBlames(t, failure(comm.FromMPI(ctx, handle, comm.Options{Route: comm.RouteAuto + comm.Route(9*c.Rank())})), comm.ErrInvalid, 1, "Options.Route")
+		requireBlames(t, failure(comm.FromMPI(ctx, handle, comm.Options{Route: comm.RouteAuto + comm.Route(c.Rank())})), comm.ErrMismatch, 1, "route is direct")
+		requireBlames(t, failure(comm.FromMPI(ctx, handle, comm.Options{MPISums: c.Rank() == 0})), comm.ErrMismatch, 1, "MPISums")
 
 		// A second world over the same ranks, whose requests advance beside the first's.
 		second := owned(comm.FromMPI(ctx, handle, comm.Options{Target: comm.TargetCPU, Route: comm.RouteAuto}))(t)

@@ -36,11 +36,7 @@ func Irecv[T any](c *Comm, dst buffers.View[T], from, tag int) (*Request, error)
 
 // Send is Isend and Wait.
 func Send[T any](ctx context.Context, c *Comm, src buffers.View[T], to, tag int) error {
-	r, err := c.impl().Message("comm: Send", erase(src), to, tag, false)
-	if err != nil {
-		return err
-	}
-	return r.Wait(ctx)
+	return c.impl().Send(ctx, "comm: Send", erase(src), to, tag)
 }
 
 // Recv is Irecv and Wait. If the context ends before a message has matched, the

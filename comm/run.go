@@ -120,8 +120,9 @@ func Finalize() error { return fault.In("comm: Finalize", launch.Finalize()) }
 //
 // Ferry's messages never meet the program's. Below MPI_THREAD_MULTIPLE, Ferry
 // makes one MPI call at a time, on the caller's thread; the program must then not
-// call MPI while a call of Ferry's is running. What Close cannot release without
-// waiting is released during later calls, or by MPI_Finalize.
+// call MPI while a call of Ferry's is running, and a context does not end the wait
+// of Split, Dup or a plan's constructor. What Close cannot release without waiting
+// is released during later calls, or by MPI_Finalize.
 func FromMPI(ctx context.Context, handle int, o Options) (*Comm, error) {
 	c, err := launch.FromMPI(ctx, handle, o.config())
 	return (*Comm)(c), fault.In("comm: FromMPI", err)

@@ -47,7 +47,7 @@ func TestOperationsKeepTheOrderOfTheStream(t *testing.T) {
 			src, dst := inSpace(t, c, space, filled(0, n)), inSpace(t, c, space, filled(-1, n))
 			seen, want := dense(t, c, filled(0, 2*len(operations)*n), len(operations), 2, n), []int64(nil)
 			for i, o := range operations {
-				solver.Delay(2 * time.Millisecond)
+				solver.Delay(map[bool]time.Duration{true: 50, false: 2}[i == 0 && space == device.CUDA] * time.Millisecond)
 				solver.Copy(seen.Index(0, i).Index(0, 0), dst.View)
 				solver.Fill(src.View, 42)
 				require.NoError(t, o.call(ctx, c, dst.View, src.View), o.name)

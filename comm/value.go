@@ -11,7 +11,7 @@ import (
 
 func reduceValue[T any](ctx context.Context, c *Comm, name string, kind group.ReductionKind, x T, how group.Combiner) (T, error) {
 	values := []T{1: x}
-	r := group.Reduction{Kind: kind, Dst: mem.Vector(values[:1]), Src: mem.Vector(values[1:]), Combiner: how}
+	r := group.Reduction{Kind: kind, Dst: mem.Vector(values[:1]), Src: mem.Vector(values[1:]), Combiner: how, Internal: true}
 	if err := c.reduce(ctx, name, r); err != nil {
 		return *new(T), err
 	}

@@ -37,6 +37,7 @@ type Call struct {
 	launched  bool
 	ended     bool
 	detached  bool // it goes on without its caller
+	abandoned bool // its caller has stopped waiting, and has no request to wait for again
 	unanimous bool // of several errors, keep that of the lowest rank
 	status    progress.Status
 	cancel    func()
@@ -114,6 +115,10 @@ func (k *Call) Run(ctx context.Context, name string) error {
 	}
 	if err = r.Wait(ctx); err != nil {
 		r.Cancel()
+		e := k.Comm.Engine()
+		e.Lock()
+		k.abandoned = !r.Ended()
+		e.Unlock()
 	}
 	return err
 }
@@ -170,9 +175,11 @@ func (k *Call) advance() {
 		if k.Finish != nil {
 			k.Finish()
 		}
-		if !k.launched {
+		if !k.launched || k.detached {
 			k.gate.Release()
 			k.gate = nil
+		} else if k.abandoned {
+			k.join()
 		}
 		if last == nil {
 			k.Holds.Release()
@@ -180,6 +187,14 @@ func (k *Call) advance() {
 	}
 	if last != nil {
 		last.Close(errCallEnded)
+	}
+}
+
+// join orders the caller's stream after the call's kernels.
+func (k *Call) join() {
+	if k.gate != nil {
+		k.Fail(k.Comm.stream.Join(k.gate))
+		k.gate = nil
 	}
 }
 
@@ -191,10 +206,7 @@ func (k *Call) Result() (progress.Status, error) {
 	if !k.ended {
 		return progress.Status{}, fault.ErrCanceled
 	}
-	if k.gate != nil {
-		k.Fail(k.Comm.stream.Join(k.gate))
-	}
-	if errors.Is(k.Err, fault.ErrCanceled) {
+	if k.join(); errors.Is(k.Err, fault.ErrCanceled) {
 		return progress.Status{}, fault.ErrCanceled
 	}
 	return k.status, k.Err
@@ -209,33 +221,3 @@ func (k *Call) Cancel() {
 
 // Awaited implements progress.Operation.
 func (k *Call) Awaited() []int { return k.group.Awaited(nil) }
-
-// Detach runs the collective steps of a constructor so that ctx ends the wait but
-// not the steps, which other ranks depend on. A result that comes too late is discarded.
-func Detach[T any](ctx context.Context, steps func(context.Context) (T, error), discard func(T)) (T, error) {
-	if ctx.Done() == nil {
-		return steps(ctx)
-	}
-	type outcome struct {
-		value T
-		err   error
-	}
-	done, late := make(chan outcome), make(chan struct{})
-	go func() {
-		value, err := steps(context.WithoutCancel(ctx))
-		select {
-		case done <- outcome{value, err}:
-		case <-late:
-			if err == nil {
-				discard(value)
-			}
-		}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-		close(late)
-		return *new(T), progress.Expired(ctx)
-	}
-}

@@ -47,9 +47,26 @@ func (c *Comm) envelope(rank, tag int, receiving bool) (route.Spec, error) {
 
 // Message starts a send or a receive. After an error, nothing has started.
 func (c *Comm) Message(name string, v mem.View, rank, tag int, receiving bool) (*progress.Request, error) {
-	spec, err := c.envelope(rank, tag, receiving)
+	k, err := c.message(v, rank, tag, receiving)
 	if err != nil {
 		return nil, fault.In(name, err)
+	}
+	return k.Start(name)
+}
+
+// Send sends a message and waits for that.
+func (c *Comm) Send(ctx context.Context, name string, v mem.View, to, tag int) error {
+	k, err := c.message(v, to, tag, false)
+	if err != nil {
+		return fault.In(name, err)
+	}
+	return k.Run(ctx, name)
+}
+
+func (c *Comm) message(v mem.View, rank, tag int, receiving bool) (*Call, error) {
+	spec, err := c.envelope(rank, tag, receiving)
+	if err != nil {
+		return nil, err
 	}
 	k, role := c.NewCall(c.messageKey()), "src"
 	if receiving {
@@ -60,7 +77,7 @@ func (c *Comm) Message(name string, v mem.View, rank, tag int, receiving bool) (
 	}
 	if k.Err != nil {
 		k.Holds.Release()
-		return nil, fault.In(name, k.Err)
+		return nil, k.Err
 	}
 	spec.Path, spec.Class, spec.Format = move.PathOf(&v), ClassOf(&v), route.Format{Type: v.Elem.Code}
 	size := v.Elem.Size
@@ -73,7 +90,7 @@ func (c *Comm) Message(name string, v mem.View, rank, tag int, receiving bool) (
 		k.cancel = g.Withdraw
 		k.Finish = func() { k.status = progress.Status{Source: t.Got.Rank, Tag: t.Got.Tag, Count: t.Got.Bytes / size} }
 	})
-	return k.Start(name)
+	return k, nil
 }
 
 // Probe looks for a message without receiving it, and waits for one if asked to.

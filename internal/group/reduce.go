@@ -56,6 +56,8 @@ type Reduction struct {
 	Root     int
 	Dst, Src mem.View
 	Combiner
+	// Internal exempts the call from a forced route.
+	Internal bool
 }
 
 // reducer runs a Reduction on copies, so that it can go on without its caller.
@@ -70,7 +72,7 @@ type reducer struct {
 // Reduce returns the call of a reduction, with its copy of the source taken.
 func (c *Comm) Reduce(a Reduction) *Call {
 	k, e := c.NewCall(c.Next()), a.Src.Elem
-	r := &reducer{tree: tree{Call: k, Combiner: a.Combiner, elem: e, n: a.Src.Len()}, scanning: a.Kind >= Scan}
+	r := &reducer{tree: tree{Call: k, Combiner: a.Combiner, elem: e, n: a.Src.Len(), internal: a.Internal}, scanning: a.Kind >= Scan}
 	r.format = route.Format{Type: e.Code, Values: r.n, Op: a.Op}
 	r.small = a.Src.Bytes() <= c.Router().Limits.SmallReduction
 	if a.Kind == Allreduce || a.Kind == Scan || a.Kind == Reduce && c.Rank() == a.Root || a.Kind == Exscan && c.Rank() > 0 {

@@ -38,6 +38,8 @@ type tree struct {
 	class      route.Class
 	// small vectors are exchanged whole, by Ferry's own choice of route.
 	small bool
+	// internal leaves the route to Ferry even for a vector that is not small.
+	internal bool
 }
 
 // part is a range of the vector's elements.
@@ -50,7 +52,7 @@ func (t *tree) path(base gpu.Addr, p part, o op.Op) move.Path {
 
 func (t *tree) spec(rank int, base gpu.Addr, p part, o op.Op) route.Spec {
 	s := t.Comm.Peer(rank)
-	if s.Format, s.Internal, s.Fault = t.format, t.small, t.Err; t.Err == nil {
+	if s.Format, s.Internal, s.Fault = t.format, t.small || t.internal, t.Err; t.Err == nil {
 		s.Path, s.Class = t.path(base, p, o), t.class
 	}
 	return s

@@ -61,17 +61,20 @@ type Body func(context.Context, *group.Comm) error
 
 // Run calls body on every rank.
 func Run(ctx context.Context, c Config, body Body) error {
-	if err := c.resolve(); err != nil {
-		return fault.In("comm: Run", err)
-	}
 	if _, launched := mpi.Launcher(); launched && !c.Goroutines {
 		return runMPI(ctx, &c, body)
+	}
+	if err := c.resolve(); err != nil {
+		return fault.In("comm: Run", err)
 	}
 	return runGoroutines(ctx, &c, body)
 }
 
 // resolve checks the options, and fills in those that the environment decides.
 func (c *Config) resolve() error {
+	if c.Limits == nil {
+		c.Limits = &route.DefaultLimits
+	}
 	if c.Ranks < 0 || c.Ranks > maxGoroutineRanks {
 		return fault.Invalid("Options.Ranks is %d, but must be from 0 to %d", c.Ranks, maxGoroutineRanks)
 	}
@@ -80,9 +83,6 @@ func (c *Config) resolve() error {
 	}
 	if c.Route > route.Staged {
 		return fault.Invalid("Options.Route is %v, which cannot be forced", c.Route)
-	}
-	if c.Limits == nil {
-		c.Limits = &route.DefaultLimits
 	}
 	return errors.Join(
 		fromEnvironment(&c.Target, "FERRY_DEVICE", TargetNames[AutoTarget:]...),

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -91,6 +92,7 @@ type card struct {
 	aware   bool
 	route   route.Route
 	mpiSums bool
+	refused bool // the rank's options are wrong, so they are not compared
 }
 
 // nodeName tells apart even hosts of one name, and containers of one host.
@@ -102,12 +104,12 @@ func nodeName() [16]byte {
 }
 
 // introduce returns where the ranks are. The error, if they disagree on the options, is the same on all.
-func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware bool) (places []transport.Place, disagreement, err error) {
+func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused bool) (places []transport.Place, disagreement, err error) {
 	size, err := comm.Size()
 	if err != nil {
 		return nil, nil, err
 	}
-	mine, cards, n := &card{nodeName(), aware, c.Route, c.MPISums}, make([]card, size), new(transport.Native)
+	mine, cards, n := &card{nodeName(), aware, c.Route, c.MPISums, refused}, make([]card, size), new(transport.Native)
 	op, err := n.Started(comm.Iallgather(n.Pin(gpu.AddrTo(mine)), n.Pin(gpu.AddrOf(cards)), int(unsafe.Sizeof(*mine))))
 	if err == nil {
 		err = await(ctx, op.Test)
@@ -125,17 +127,31 @@ func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware bool) (place
 			place = c.Place(rank, place)
 		}
 		places = append(places, place)
-		if first := cards[0]; disagreement == nil && their.route != first.route {
-			disagreement = fault.At(rank, fault.New(fault.ErrMismatch, "the route is %v, but that of rank 0 is %v", their.route, first.route))
-		} else if disagreement == nil && their.mpiSums != first.mpiSums {
-			disagreement = fault.At(rank, fault.New(fault.ErrMismatch, "Options.MPISums differs from that of rank 0"))
-		}
 	}
-	return places, disagreement, nil
+	return places, compare(cards), nil
 }
 
-// join makes this process a rank of a world over a duplicate of parent.
+// compare blames the first rank whose options differ from those of rank 0.
+func compare(cards []card) error {
+	if slices.ContainsFunc(cards, func(c card) bool { return c.refused }) {
+		return nil
+	}
+	for rank, their := range cards {
+		switch first := cards[0]; {
+		case their.route != first.route:
+			return fault.At(rank, fault.New(fault.ErrMismatch, "the route is %v, but that of rank 0 is %v", their.route, first.route))
+		case their.mpiSums != first.mpiSums:
+			return fault.At(rank, fault.New(fault.ErrMismatch, "Options.MPISums differs from that of rank 0"))
+		}
+	}
+	return nil
+}
+
+// join makes this process a rank of a world over a duplicate of parent. A rank
+// whose options are wrong still takes part, so that all get its error.
 func join(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (*member, error) {
+	refusal := c.resolve()
+	group.StayOnCaller.Store(!lib.Multiple())
 	wire, err := duplicate(ctx, parent)
 	if err != nil {
 		return nil, err
@@ -145,7 +161,7 @@ func join(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (*m
 		return nil, err
 	}
 	aware, why := lib.CUDAAware()
-	places, refusal, err := introduce(ctx, c, wire, aware)
+	places, disagreement, err := introduce(ctx, c, wire, aware, refusal != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -156,10 +172,7 @@ func join(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (*m
 
 	m := &member{wire: wire}
 	var stream *gpu.Stream
-	if refusal == nil {
-		refusal = c.checkAware(places, rank, why)
-	}
-	if refusal == nil {
+	if refusal = cmp.Or(refusal, disagreement, c.checkAware(places, rank, why)); refusal == nil {
 		stream, m.release, refusal = c.stream(rank, localRanks(places)[rank])
 	}
 	if refusal != nil { // the rank still has to tell the others
@@ -176,7 +189,7 @@ func join(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (*m
 	m.root = m.world.Root(stream, &own)
 	m.root.Engine().Others = m.advanceOthers
 	editMembers(func(live []*member) []*member { return append(live, m) })
-	members.atFinalize.Do(func() { refusal = errors.Join(refusal, lib.AtFinalize(leaveAll)) })
+	members.atFinalize.Do(func() { refusal = cmp.Or(refusal, lib.AtFinalize(leaveAll)) })
 
 	if err := m.root.Agree(ctx, refusal); err != nil {
 		m.linger()

@@ -80,9 +80,7 @@ func runMPI(ctx context.Context, c *Config, body Body) error {
 
 // FromMPI returns a Comm on a duplicate of a communicator of a program that runs MPI itself.
 func FromMPI(ctx context.Context, handle int, c Config) (*group.Comm, error) {
-	if err := c.resolve(); err != nil {
-		return nil, err
-	}
+	c.Ranks = 0
 	lib, err := mpi.Load()
 	switch {
 	case err != nil:

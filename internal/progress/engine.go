@@ -61,11 +61,15 @@ func (e *Engine) TryLock() bool { return e.mu.TryLock() }
 
 // Unlock releases the lock, and has parked waiters look again.
 func (e *Engine) Unlock() {
+	e.unpark()
+	e.mu.Unlock()
+}
+
+func (e *Engine) unpark() {
 	if e.parked > 0 {
 		close(e.changed)
 		e.parked, e.changed = 0, make(chan struct{})
 	}
-	e.mu.Unlock()
 }
 
 // Wake has a job stepped in the next pass.
@@ -192,14 +196,19 @@ func (e *Engine) park(ctx context.Context) {
 	changed := e.changed
 	e.parked++
 	e.mu.Unlock()
+	rung := false
 	select {
 	case <-e.transport.Bell():
+		rung = true
 	case <-changed:
 	case <-ctx.Done():
 	}
 	e.mu.Lock()
 	if changed == e.changed {
 		e.parked--
+	}
+	if rung { // only one waiter hears the bell, and it may be for another
+		e.unpark()
 	}
 }
 
