@@ -106,11 +106,11 @@ func ExpandView[I ~int | ~int32 | ~int64](ctx context.Context, p *Plan, srcLengt
 		dstLengths = buffers.View[I](mem.As[I](result))
 	}
 	expanded, err := b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
+		b.src = b.stretchIndices(ctx, "srcLengths", base.Src(), sent)
 		arrived := b.newIndices(base.Dst().Items(), sent.onDevice)
 		if err := b.moveIndices(ctx, base, b.viewOf(arrived), b.viewOf(sent)); err != nil || b.failure != nil {
 			return err
 		}
-		b.src = b.stretchIndices(ctx, "srcLengths", base.Src(), sent)
 		b.dst = b.stretchIndices(ctx, "the arriving lengths", base.Dst(), arrived)
 		b.fail(b.narrow(ctx, &result, arrived))
 		return nil

@@ -121,6 +121,7 @@ func (e *Exchange) addStep(role role) *step {
 	s := &step{role: role, group: c.Router().NewGroup(c.Stream(), e.key, c.Rank(), e.holds.Retain())}
 	s.group.Ended = e.wake
 	e.steps = append(e.steps, s)
+	e.disown()
 	return s
 }
 

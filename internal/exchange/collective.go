@@ -49,6 +49,8 @@ func (e *Exchange) newVote(key route.Key, then func()) *group.Call {
 		all.format = [2]uint64{hash, hash}
 	}
 	k := e.plan.Comm.NewHostCall(key)
+	k.Holds.Add(e.holds.Retain())
+	e.disown()
 	group.Tally(k, route.Format{}, &all, poll.plus)
 	k.Finish = func() {
 		if k.Err != nil || all.unfit || all.format[0] < all.format[1] {

@@ -18,6 +18,7 @@ type Exchange struct {
 	method *Method
 	key    route.Key
 	holds  *group.Holds
+	owns   bool // it has a reference of its own to holds, until its groups have theirs
 	fields []field
 	format route.Format
 	// fault is what is wrong with this rank's arguments. It takes part all the same.
@@ -74,7 +75,7 @@ type step struct {
 
 // newExchange checks the fields and gets all but the steps ready. It needs no lock.
 func newExchange(p Plan, m *Method, key route.Key, fields []Field, failure error) *Exchange {
-	e := &Exchange{plan: p, method: m, key: key, holds: p.Comm.NewHolds().Retain(), hops: m.route(p)}
+	e := &Exchange{plan: p, method: m, key: key, holds: p.Comm.NewHolds().Retain(), owns: true, hops: m.route(p)}
 	e.job.Step = e.advance
 	if failure == nil {
 		e.fields, failure = p.check(e.holds, fields)
@@ -242,5 +243,12 @@ func (e *Exchange) close(cause error) {
 	for _, s := range e.steps {
 		s.group.Close(cause)
 	}
-	e.holds.Release()
+	e.disown()
+}
+
+func (e *Exchange) disown() {
+	if e.owns {
+		e.owns = false
+		e.holds.Release()
+	}
 }

@@ -56,11 +56,12 @@ func start(e *Exchange, name string) (*progress.Request, error) {
 		}
 	}
 	engine.Unlock()
-	if err == nil && o.vote != nil {
-		_, err = o.vote.Start("")
+	if o.vote != nil {
+		_, err = o.vote.Start("") // which fails too if the engine has stopped
+	} else if err != nil {
+		e.disown()
 	}
 	if err != nil {
-		e.holds.Release()
 		return nil, fault.In(name, err)
 	}
 	return progress.NewRequest(engine, name, o), nil

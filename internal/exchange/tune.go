@@ -24,7 +24,7 @@ const (
 // real sources, but write into stand-ins, so that the destinations do not change.
 // It takes over given, which only keeps the views meanwhile.
 func tune(ctx context.Context, given *Exchange) (*Bound, error) {
-	defer given.holds.Release()
+	defer given.disown()
 	p := given.plan
 	fields, trial, err := given.standIns()
 	if err = p.Comm.Agree(ctx, err); err != nil {

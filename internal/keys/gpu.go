@@ -57,7 +57,8 @@ func (g *GPU) Zero(a Array) Array {
 // Keep hands over the buffer of an array that New returned.
 func (g *GPU) Keep(a Array) (kept *gpu.Buffer) {
 	if i := slices.IndexFunc(g.buffers, func(b *gpu.Buffer) bool { return b.Dev == a.Addr }); i >= 0 {
-		kept, g.buffers = g.buffers[i], slices.Delete(g.buffers, i, i+1)
+		kept = g.buffers[i]
+		g.buffers = slices.Delete(g.buffers, i, i+1)
 	}
 	return kept
 }

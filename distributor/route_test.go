@@ -1,0 +1,244 @@
+package distributor_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+	"github.com/ferrycomm/ferry/internal/gpu/sim"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/launch"
+	"github.com/ferrycomm/ferry/internal/mpi"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/testenv"
+	"github.com/ferrycomm/ferry/internal/testkit"
+	"github.com/ferrycomm/ferry/internal/transport"
+	"github.com/ferrycomm/ferry/op"
+)
+
+// rankT runs a rank's cleanups when its body ends.
+type rankT struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (t *rankT) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+
+// simulate runs goroutine ranks as a test arranges them, by default on the CPU.
+func simulate(t *testing.T, config launch.Config, body commtest.Body) error {
+	t.Helper()
+	if _, launched := mpi.Launcher(); launched {
+		t.Skip("goroutine ranks are tested without a launcher")
+	}
+	config.Route = max(config.Route, route.Auto)
+	if config.Target = launch.CPU; config.Driver != nil {
+		config.Target = launch.CUDA
+	}
+	return launch.Run(t.Context(), config, func(ctx context.Context, c *group.Comm) error {
+		rank := &rankT{TB: t}
+		body(ctx, rank, (*comm.Comm)(c))
+		for _, f := range slices.Backward(rank.cleanups) {
+			f()
+		}
+		return nil
+	})
+}
+
+// cluster returns a simulated GPU, and ranks on it that are processes in the
+// given places. When the test ends, it checks that they have left nothing behind.
+func cluster(t *testing.T, places ...transport.Place) (*sim.Machine, launch.Config) {
+	machine, drivers := sim.New(1, 1), map[int]driver.Driver{}
+	for _, p := range places {
+		drivers[int(p.Process)] = machine.Process(int(p.Process))
+	}
+	t.Cleanup(func() {
+		require.NoError(t, machine.Fault())
+		left := machine.Counts()
+		require.Zero(t, left.Allocations+left.Streams+left.Events, "%+v", left)
+	})
+	return machine, launch.Config{
+		Ranks:  len(places),
+		Place:  func(rank int, _ transport.Place) transport.Place { return places[rank] },
+		Driver: func(process int) driver.Driver { return drivers[process] },
+		Copy:   func(dst, src gpu.Addr, n int) { machine.Transfer(dst.Host, src.Host, dst.Dev, src.Dev, n) },
+	}
+}
+
+// spread returns a process for each rank, on the given nodes.
+func spread(aware bool, nodes ...int32) (places []transport.Place) {
+	for rank, node := range nodes {
+		places = append(places, transport.Place{Node: node, Process: int32(rank), Aware: aware})
+	}
+	return places
+}
+
+const ringItems = 1000
+
+// boundRing runs a ring once, bound and not, and returns what describes its receive.
+func boundRing(ctx context.Context, t testing.TB, c *comm.Comm) distributor.Message {
+	p := ring(ctx, t, c, ringItems)
+	requireWorks(ctx, t, p)
+	dst, src := dense(t, c, make([]int64, ringItems)), dense(t, c, sequence(c.Rank(), ringItems))
+	e := owned(distributor.Bind(ctx, p, dst.View, src.View, op.Replace))(t)
+	require.NoError(t, e.Do(ctx))
+	require.Equal(t, sequence(previous(c), ringItems), dst.Values())
+	routes := testkit.Must(comm.AllgatherValue(ctx, c, e.Recvs()[0].Route))(t)
+	require.Equal(t, routes[next(c)], e.Sends()[0].Route, "the two ends disagree")
+	return e.Recvs()[0]
+}
+
+func TestForcedRouteIsTaken(t *testing.T) {
+	for _, s := range commtest.Setups() {
+		s.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			want := s.Route
+			if want == comm.RouteAuto && s.MPI && s.Simulated { // its IPC does not reach other real processes
+				want = comm.RouteStaged
+			} else if want == comm.RouteAuto {
+				want = comm.RouteDirect
+			}
+			got := boundRing(ctx, t, c)
+			require.Equal(t, want, got.Route, got.Reason)
+			if s.MPI && s.GPU && want == comm.RouteDirect {
+				require.Equal(t, "the sender's view is mapped by CUDA IPC", got.Reason)
+			}
+		})
+	}
+}
+
+var errRefused = errors.New("refused for the test")
+
+func TestEachPairFallsBackByItself(t *testing.T) {
+	places := spread(true, 0, 0, 0, 1)
+	places[3].Aware = false
+	machine, config := cluster(t, places...)
+	machine.Inject(func(process int, call string) error {
+		if process == 1 && call == "Import" {
+			return errRefused
+		}
+		return nil
+	})
+	require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		want := []distributor.Message{
+			{Route: comm.RouteStaged, Reason: "the ranks are on different nodes, and the sender's MPI is not CUDA-aware"},
+			{Route: comm.RouteDirect, Reason: "a window over CUDA IPC, as the sender's view cannot be mapped (refused for the test)"},
+			{Route: comm.RouteDirect, Reason: "the sender's view is mapped by CUDA IPC"},
+			{Route: comm.RouteStaged, Reason: "the ranks are on different nodes, and goroutine ranks have no MPI"},
+		}[c.Rank()]
+		want.Rank, want.Bytes = previous(c), 8*ringItems
+		require.Equal(t, want, boundRing(ctx, t, c))
+	}))
+}
+
+func TestForcedRouteThatCannotWorkIsAnError(t *testing.T) {
+	for name, nodes := range map[string][]int32{"different nodes": {0, 1}, "CUDA IPC failed": {0, 0}} {
+		machine, config := cluster(t, spread(true, nodes...)...)
+		machine.Inject(func(_ int, call string) error { return map[string]error{"Import": errRefused}[call] })
+		require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			got := boundRing(ctx, t, c)
+			require.Equal(t, comm.RouteAware, got.Route)
+			require.Contains(t, got.Reason, name)
+		}))
+		config.Route = route.Direct
+		require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			p, dst, src := ring(ctx, t, c, 1), dense(t, c, []int{0}), dense(t, c, []int{1})
+			_, bindErr := distributor.Bind(ctx, p, dst.View, src.View, op.Replace)
+			for _, err := range []error{bindErr, distributor.Do(ctx, p, dst.View, src.View, op.Replace)} {
+				require.ErrorIs(t, err, comm.ErrRoute)
+				require.ErrorContains(t, err, name)
+			}
+			require.Equal(t, []int{0}, dst.Values())
+		}))
+	}
+}
+
+// A bound round is one launch for each rank, however many peers it has, and never waits for the whole device.
+func TestOneLaunchServesAllPeers(t *testing.T) {
+	const ranks, rounds = 20, 3 // enough peers for the program to outgrow the launch's arguments
+	for _, places := range [][]transport.Place{make([]transport.Place, ranks), spread(false, make([]int32, ranks)...)} {
+		machine, config := cluster(t, places...)
+		require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			_, e := toFew(ctx, t, c, distributor.Default, identity(ranks)...)
+			counts := func() sim.Counts {
+				require.NoError(t, c.Barrier(ctx))
+				defer func() { require.NoError(t, c.Barrier(ctx)) }()
+				return machine.Counts()
+			}
+			before := counts()
+			for range rounds {
+				// Receives are posted last, so that no peer is late enough to get a launch of its own.
+				require.NoError(t, e.PostSends())
+				for range 2 {
+					require.NoError(t, c.Barrier(ctx))
+				}
+				require.NoError(t, e.PostRecvs())
+				require.NoError(t, e.Wait(ctx))
+				require.NoError(t, c.Stream().Sync(ctx))
+			}
+			after := counts()
+			require.Equal(t, ranks*rounds, after.Launches-before.Launches)
+			require.Equal(t, before.Syncs, after.Syncs)
+		}))
+	}
+}
+
+func TestWhatIsLeftOpenEndsWithRun(t *testing.T) {
+	for _, forced := range []route.Route{route.Direct, route.Aware, route.Staged} {
+		_, config := cluster(t, spread(true, 0, 0, 0)...)
+		config.Route = forced
+		var exchanges [3]*distributor.Exchange
+		require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			p := testkit.Must(distributor.FromSends(ctx, c, slices.Repeat([]int{next(c), -1, next(c), next(c), 0}, 300)))(t)
+			dst, src := freed(buffers.New[int64](c.Stream(), p.DstShape()...))(t), freed(buffers.New[int64](c.Stream(), p.SrcShape()...))(t)
+			e := testkit.Must(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
+			require.NoError(t, e.Do(ctx))
+			if exchanges[c.Rank()] = e; c.Rank() == 0 {
+				require.NoError(t, e.Start())
+				testkit.Must(distributor.Start(p, dst, src, op.Sum))(t)
+			}
+		}))
+		require.ErrorIs(t, exchanges[0].Wait(t.Context()), comm.ErrClosed)
+		require.ErrorIs(t, exchanges[1].Start(), comm.ErrClosed)
+		require.NoError(t, exchanges[1].Close())
+	}
+}
+
+func TestBoundExchangeAllocatesNothing(t *testing.T) {
+	if testenv.Race {
+		t.Skip("the race detector makes sync.Pool drop what it holds")
+	}
+	on(t, 2, func(s commtest.Setup) bool { return !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for i, sendType := range sendTypes {
+			n := []int{600, 4}[i%2]
+			owners := slices.Repeat([]int{next(c), c.Rank()}, n)
+			p := owned(distributor.FromRecvs(ctx, c, 2*n, owners, append(identity(2*n-1), 1), distributor.WithSendType(sendType)))(t)
+			e := owned(distributor.Bind(ctx, p.Reverse(), dense(t, c, make([]float32, 2*n)).View, dense(t, c, make([]float32, 2*n)).View, op.Sum))(t)
+			// Pools fill at their own pace, and the runtime allocates now and then, so the best batch counts.
+			const rounds = 10
+			fewest := uint64(rounds)
+			for batch := 0; batch < 10 && testkit.Must(comm.AllreduceValue(ctx, c, fewest, op.Max))(t) > 0; batch++ {
+				var before, after runtime.MemStats
+				for round := -2; round < rounds+2; round++ {
+					if err := e.Do(ctx); err != nil {
+						t.Fatal(err)
+					} else if round == -1 {
+						runtime.ReadMemStats(&before)
+					} else if round == rounds-1 {
+						runtime.ReadMemStats(&after)
+					}
+				}
+				fewest = min(fewest, after.Mallocs-before.Mallocs)
+			}
+			require.Zero(t, fewest, "%v", sendType)
+		}
+	})
+}
