@@ -75,7 +75,7 @@ func TestMessagesStayOnTheirComm(t *testing.T) {
 		dup := owned(c.Dup(ctx))(t)
 		requireMembers(ctx, t, c, dup, []int{0, 1, 2})
 		require.Equal(t, c.Rank(), dup.Self().World().Rank())
-		require.GreaterOrEqual(t, dup.World().Size(), c.Size())
+		require.Equal(t, c.Size(), dup.Self().World().Size())
 
 		comms := []*comm.Comm{c, dup, owned(c.Dup(ctx))(t), owned(dup.Dup(ctx))(t), c.Self()}
 		var sends []*comm.Request

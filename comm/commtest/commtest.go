@@ -79,12 +79,6 @@ func (s Setup) Run(t *testing.T, ranks int, body Body) {
 				tooFew.Store(true)
 				return nil
 			}
-			if c.Size() > ranks {
-				var err error
-				if c, err = c.Split(ctx, min(0, ranks-1-c.Rank()), 0); c == nil {
-					return err
-				}
-			}
 			rank := &rankT{TB: t, rank: c.Rank(), loud: s.MPI}
 			err := runRank(ctx, rank, c, body)
 			skipped.CompareAndSwap(false, rank.skipped)

@@ -126,7 +126,7 @@ var seeds atomic.Uint64
 
 // config returns how to launch the setup, and what checks and ends its simulated machine.
 func (s Setup) config(ranks int) (launch.Config, func() error) {
-	c := launch.Config{Ranks: ranks, Target: launch.CPU, Route: route.Route(s.Route), KeepMPI: true}
+	c := launch.Config{Ranks: ranks, First: ranks, Target: launch.CPU, Route: route.Route(s.Route), KeepMPI: true}
 	if s.GPU {
 		c.Target = launch.CUDA
 	}

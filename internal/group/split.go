@@ -55,7 +55,11 @@ func (c *Comm) narrow(ctx context.Context, color, key int, parent *Parent) error
 		leader = ranks[0]
 	}
 	// Every rank is in this call by now, and needs nothing more from this one to get here.
-	if err := parent.Equip(ctx, c, func(p mpi.Comm) (mpi.Comm, bool, error) { return p.Split(leader, rank) }); err != nil {
+	derive := func(p mpi.Comm) (mpi.Comm, bool, error) { return p.Split(leader, rank) }
+	if len(ranks) == c.Size() && slices.IsSorted(ranks) {
+		derive = func(p mpi.Comm) (mpi.Comm, bool, error) { return c.duplicate(ctx, p) }
+	}
+	if err := parent.Equip(ctx, c, derive); err != nil {
 		return err
 	}
 	for i, rank := range ranks {
@@ -63,4 +67,17 @@ func (c *Comm) narrow(ctx context.Context, color, key int, parent *Parent) error
 	}
 	m.rank, m.size, m.ranks, m.channel = rank, len(ranks), ranks, Mix(m.channel, uint64(color))
 	return nil
+}
+
+// duplicate copies an MPI communicator. Unlike a split it does not block, so the rank's requests go on.
+func (c *Comm) duplicate(ctx context.Context, parent mpi.Comm) (dup mpi.Comm, member bool, err error) {
+	pending, err := parent.Idup()
+	if err != nil {
+		return dup, false, err
+	}
+	stopped := c.Engine().Wait(ctx, func() bool {
+		dup, member, err = pending.Test()
+		return member || err != nil
+	})
+	return dup, member, cmp.Or(stopped, err)
 }

@@ -46,6 +46,8 @@ type Config struct {
 
 	// Goroutines makes the ranks goroutines even under a launcher.
 	Goroutines bool
+	// First, if not zero, has only that many of a launcher's processes be ranks. The rest wait for them.
+	First int
 	// Place, if not nil, says where a rank pretends to be, given where it is.
 	Place func(rank int, actual transport.Place) transport.Place
 	// Driver, if not nil, stands in for CUDA in a process. Its GPUs are closed at the end.

@@ -56,26 +56,37 @@ func runMPI(ctx context.Context, c *Config, body Body) error {
 	if err != nil {
 		return fault.In("comm: Run", err)
 	}
-	// All ranks get an error of joining, so it needs no abort. An ended context
-	// may be this rank's alone, so it is left to the body's first wait.
-	m, err := join(context.WithoutCancel(ctx), c, lib, lib.World())
-	if err = fault.In("comm: Run", err); err == nil {
-		guard(func() error {
-			if err := body(ctx, m.root); err != nil {
-				return err
-			}
-			return m.leave()
-		}, func(failure error) {
-			if err = failure; err != nil {
-				fmt.Fprintln(os.Stderr, "ferry:", blame(m.root.Rank(), m.root.Size(), err))
-				lib.World().Abort(1)
-			}
-		})
+	if c.First == 0 {
+		err = runOn(ctx, c, lib, lib.World(), body)
+	} else {
+		err = runOnFirst(ctx, c, lib, body)
 	}
 	if !c.KeepMPI {
 		err = errors.Join(err, fault.In("comm: Run", Finalize()))
 	}
 	return err
+}
+
+// runOn calls body as a rank of parent, and aborts the job if that fails.
+func runOn(ctx context.Context, c *Config, lib *mpi.Library, parent mpi.Comm, body Body) error {
+	// All ranks get an error of joining, so it needs no abort. An ended context
+	// may be this rank's alone, so it is left to the body's first wait.
+	m, err := join(context.WithoutCancel(ctx), c, lib, parent)
+	if err != nil {
+		return fault.In("comm: Run", err)
+	}
+	guard(func() error {
+		if err := body(ctx, m.root); err != nil {
+			return err
+		}
+		return m.leave()
+	}, func(err error) {
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "ferry:", blame(m.root.Rank(), m.root.Size(), err))
+			lib.World().Abort(1)
+		}
+	})
+	return nil
 }
 
 // FromMPI returns a Comm on a duplicate of a communicator of a program that runs MPI itself.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ferrycomm/ferry/internal/testenv"
 )
 
 var headerNames = predefined[string]{
@@ -31,7 +33,7 @@ var headerNames = predefined[string]{
 func TestTablesMatchHeaders(t *testing.T) {
 	compilers := mpiCompilers()
 	if len(compilers) == 0 {
-		missing(t, "headers", "there is no mpicc on PATH, and FERRY_TEST_MPICC is not set")
+		testenv.Missing(t, "headers", "there is no mpicc on PATH, and FERRY_TEST_MPICC is not set")
 	}
 	for _, compiler := range compilers {
 		t.Run(filepath.Base(compiler), func(t *testing.T) {

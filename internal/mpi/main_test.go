@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ferrycomm/ferry/internal/testenv"
 )
 
 // running is the library that TestMain initialised, if a launcher started the test binary.
@@ -45,15 +45,6 @@ func runTests(m *testing.M) error {
 	return l.Finalize()
 }
 
-// missing skips the test, or fails it if FERRY_TEST_REQUIRE lists the feature.
-func missing(t *testing.T, feature, why string) {
-	t.Helper()
-	if slices.Contains(strings.Split(os.Getenv("FERRY_TEST_REQUIRE"), ","), feature) {
-		t.Fatalf("FERRY_TEST_REQUIRE lists %s, but %s", feature, why)
-	}
-	t.Skip(why)
-}
-
 // job is one rank's part in a test, on a communicator of the test's own that returns errors.
 type job struct {
 	Comm
@@ -66,7 +57,7 @@ type job struct {
 func newJob(t *testing.T) *job {
 	t.Helper()
 	if running == nil {
-		missing(t, "mpi", "the test binary is not running under mpirun")
+		testenv.Missing(t, "mpi", "the test binary is not running under mpirun")
 	}
 	j := &job{t: t}
 	j.Comm = j.dup(running.World())
