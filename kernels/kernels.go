@@ -14,8 +14,9 @@ var Move string
 
 // The entry points of Move.
 const (
-	Copy    = "ferry_copy"
-	Combine = "ferry_combine"
+	Copy      = "ferry_copy"
+	Combine   = "ferry_combine"
+	Transpose = "ferry_transpose"
 )
 
 // Keys is the PTX of keys.cu.

@@ -1,4 +1,4 @@
-// The two kernels that gather, scatter and move view to view, for all peers in one launch.
+// The kernels that gather, scatter, transpose and move view to view, for all peers in one launch.
 #include "ops.cuh"
 #include "program.cuh"
 
@@ -96,5 +96,72 @@ extern "C" __global__ void __launch_bounds__(kThreads) ferry_combine(const __gri
       combine_unit(dst, address_of(s.src, tile.src_dims, unit), kind, width, op);
       unit += fold;
     } while (fold && unit < units && address_of(s.dst, tile.dst_dims, unit) == dst);
+  }
+}
+
+// The corner of a block's tile, and how much of each of its three axes is inside the box.
+struct Corner {
+  uint64_t dst, src;
+  uint32_t inside[3];
+};
+
+// Moves a tile through shared memory. The destination is contiguous along the
+// tile's first axis and the source along its second; the third fills up the tile.
+template <typename Unit>
+__device__ __forceinline__ void transpose_tile(void* memory, const Corner& corner, const Dim* dst, const Dim* src) {
+  constexpr int kEach = kTileBytes / sizeof(Unit) / kThreads;
+  Unit* shared = static_cast<Unit*>(memory);
+  const uint32_t log_a = dst[0].magic, log_b = dst[1].magic;
+  const uint32_t mask_a = (1u << log_a) - 1, mask_b = (1u << log_b) - 1, pitch = mask_b + 2;
+  const int64_t src_a = src[0].stride, src_c = src[2].stride, dst_b = dst[1].stride, dst_c = dst[2].stride;
+
+  Unit held[kEach];
+#pragma unroll
+  for (int i = 0; i < kEach; i++) {
+    const uint32_t n = threadIdx.x + i * kThreads, b = n & mask_b, a = n >> log_b & mask_a, c = n >> (log_a + log_b);
+    const bool inside = a < corner.inside[0] && b < corner.inside[1] && c < corner.inside[2];
+    held[i] = inside ? global<Unit>(corner.src + a * src_a + c * src_c)[b] : Unit{};
+  }
+#pragma unroll
+  for (int i = 0; i < kEach; i++) {
+    const uint32_t n = threadIdx.x + i * kThreads;
+    shared[n + (n >> log_b)] = held[i];  // rows are one unit longer, to spread a column over the banks
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kEach; i++) {
+    const uint32_t n = threadIdx.x + i * kThreads, a = n & mask_a, b = n >> log_a & mask_b, c = n >> (log_a + log_b);
+    if (a < corner.inside[0] && b < corner.inside[1] && c < corner.inside[2]) {
+      global<Unit>(corner.dst + b * dst_b + c * dst_c)[a] = shared[((c << log_a) + a) * pitch + b];
+    }
+  }
+}
+
+// Copies boxes whose fastest axis differs between the two sides. A segment's walks
+// list the same axes, at least three, as their inner dims; there magic is the
+// logarithm of the tile's length along the axis. Each block takes one tile.
+extern "C" __global__ void __launch_bounds__(kThreads, 6) ferry_transpose(const __grid_constant__ Program program) {
+  __shared__ uint4 shared[kTileBytes * 3 / 2 / sizeof(uint4)];  // rows have at least two units
+  const Tile tile = find_tile(program);
+  const Segment& s = *tile.segment;
+  Corner corner = {s.dst.base, s.src.base};
+  uint32_t rest = tile.first / (kThreads * kUnroll);
+  auto enter = [&](int axis) {
+    const Dim dim = tile.dst_dims[axis];
+    const uint32_t tiles = ((dim.extent - 1) >> dim.magic) + 1;
+    const uint64_t start = uint64_t(rest % tiles) << dim.magic;
+    rest /= tiles;
+    corner.dst += start * dim.stride;
+    corner.src += start * tile.src_dims[axis].stride;
+    return uint32_t(min(dim.extent - start, uint64_t(1) << dim.magic));
+  };
+#pragma unroll
+  for (int axis = 0; axis < 3; axis++) corner.inside[axis] = enter(axis);
+#pragma unroll 1
+  for (int axis = 3; axis < s.dst.inner; axis++) enter(axis);
+  switch (s.width) {
+    case 16: return transpose_tile<uint4>(shared, corner, tile.dst_dims, tile.src_dims);
+    case 8: return transpose_tile<uint64_t>(shared, corner, tile.dst_dims, tile.src_dims);
+    default: return transpose_tile<uint32_t>(shared, corner, tile.dst_dims, tile.src_dims);
   }
 }

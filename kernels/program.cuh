@@ -5,6 +5,7 @@
 
 constexpr int kThreads = 256;       // threads in a block
 constexpr int kUnroll = 4;          // units that a thread moves
+constexpr int kTileBytes = 16384;   // what a block transposes
 constexpr int kInlineWords = 254;   // keeps the arguments of a launch at 2 KiB
 
 // One digit of a unit's number. magic turns the division by extent into a product.

@@ -2,12 +2,14 @@ package kernels
 
 import "math/bits"
 
-// The shape of a launch of Copy and Combine.
+// The shape of a launch of Copy, Combine and Transpose.
 const (
 	// Threads is the number of threads in a block.
 	Threads = 256
 	// BlockUnits is the number of units that one block moves.
 	BlockUnits = 4 * Threads
+	// TileBytes is what one block of Transpose moves.
+	TileBytes = 16384
 	// InlineWords is the longest program that travels in the launch's arguments.
 	InlineWords = 254
 )
@@ -57,8 +59,8 @@ type Segment struct {
 	Dst, Src              Walk
 }
 
-// Program is the argument of Copy and Combine: segments followed by their dims,
-// in Words or else at the device address Table.
+// Program is the argument of those kernels: segments followed by their dims, in
+// Words or else at the device address Table.
 type Program struct {
 	Table, Segments uint64
 	Words           [InlineWords]uint64

@@ -77,13 +77,13 @@ func TestNumbersAreThoseOfTheHeaders(t *testing.T) {
 		assert.Equal(t, "k"+elem.Code(i).String(), strings.ToLower(kinds[i]))
 	}
 	assert.Equal(t, []string{Affine: "kAffine", List32: "kList32", List64: "kList64", Runs: "kRuns"}, enum(programHeader, "Lookup"))
-	for name, value := range map[string]int{"kThreads": Threads, "kUnroll": BlockUnits / Threads, "kInlineWords": InlineWords} {
+	for name, value := range map[string]int{"kThreads": Threads, "kUnroll": BlockUnits / Threads, "kTileBytes": TileBytes, "kInlineWords": InlineWords} {
 		assert.Contains(t, programHeader, fmt.Sprintf("constexpr int %s = %d;", name, value))
 	}
 }
 
 func TestThePTXTakesAProgramAndFusesNothing(t *testing.T) {
-	for _, name := range []string{Copy, Combine} {
+	for _, name := range []string{Copy, Combine, Transpose} {
 		entry := fmt.Sprintf(`\.entry %s\(\s*\.param \.align 8 \.b8 \w+\[%d\]\s*\)\s*\.maxntid %d,`, name, unsafe.Sizeof(Program{}), Threads)
 		assert.True(t, regexp.MustCompile(entry).MatchString(Move), entry)
 	}

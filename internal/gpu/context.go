@@ -23,10 +23,10 @@ type Context struct {
 	driver.Context
 	Driver driver.Driver
 	Info   driver.Info
-	// Copy, Combine and Keys are Ferry's kernels. They are loaded at the start, because
+	// These are Ferry's kernels. They are loaded at the start, because
 	// loading one later may wait for the whole device.
-	Copy, Combine uintptr
-	Keys          map[string]uintptr
+	Copy, Combine, Transpose uintptr
+	Keys                     map[string]uintptr
 	// Pool holds buffers that belong to no rank.
 	Pool *Pool
 
@@ -71,7 +71,7 @@ func share(d driver.Driver, handle driver.Context, retained bool) (*Context, err
 }
 
 func (c *Context) start() error {
-	moves, err := c.load(kernels.Move, kernels.Copy, kernels.Combine)
+	moves, err := c.load(kernels.Move, kernels.Copy, kernels.Combine, kernels.Transpose)
 	if err == nil {
 		c.Keys, err = c.load(kernels.Keys, kernels.KeysEntries[:]...)
 	}
@@ -81,7 +81,8 @@ func (c *Context) start() error {
 	if err != nil {
 		return errors.Join(err, c.unload())
 	}
-	c.Copy, c.Combine, c.Pool = moves[kernels.Copy], moves[kernels.Combine], NewPool(c)
+	c.Copy, c.Combine, c.Transpose = moves[kernels.Copy], moves[kernels.Combine], moves[kernels.Transpose]
+	c.Pool = NewPool(c)
 	setLive(append(contexts.live, c))
 	return nil
 }

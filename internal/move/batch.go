@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"sort"
 	"sync"
 
@@ -17,7 +18,7 @@ type Batch struct {
 	Ordered bool
 
 	queued   []piece
-	programs [2]program // for the copy and the combine kernel
+	programs [3]program // for each kernel
 }
 
 // piece is a range within one part on each side.
@@ -75,15 +76,17 @@ func (p Path) from(at int) Path {
 // Pending reports whether anything waits for Launch.
 func (b *Batch) Pending() bool { return len(b.queued) > 0 }
 
-// Launch queues the waiting moves on s: one kernel for all that replace, and one
-// for all that combine. Lists and long programs take their memory from pool.
+// Launch queues the waiting moves on s: one kernel for all that copy, one for all
+// that combine, and one for all that transpose. Lists and long programs take their
+// memory from pool.
 func (b *Batch) Launch(s *gpu.Stream, pool *gpu.Pool) error {
 	if !b.Pending() {
 		return nil
 	}
-	copies, combines := &b.programs[0], &b.programs[1]
-	copies.reset()
-	combines.reset()
+	copies, combines, transposes := &b.programs[0], &b.programs[1], &b.programs[2]
+	for i := range b.programs {
+		b.programs[i].reset()
+	}
 	defer func() {
 		clear(b.queued)
 		b.queued = b.queued[:0]
@@ -94,7 +97,9 @@ func (b *Batch) Launch(s *gpu.Stream, pool *gpu.Pool) error {
 		case p.suitsCopyEngine():
 			err = p.copyOn(s)
 		case p.replaces():
-			err = copies.add(p, pool)
+			p.split(func(box block) bool { return transposes.addTiles(p, &box) }, func(rest piece) {
+				err = cmp.Or(err, copies.add(rest, pool))
+			})
 		default:
 			err = combines.add(p, pool)
 		}
@@ -102,10 +107,12 @@ func (b *Batch) Launch(s *gpu.Stream, pool *gpu.Pool) error {
 			return err
 		}
 	}
-	if err := copies.launch(s, s.Context().Copy, pool); err != nil {
-		return err
+	for i, kernel := range [...]uintptr{s.Context().Copy, s.Context().Combine, s.Context().Transpose} {
+		if err := b.programs[i].launch(s, kernel, pool); err != nil {
+			return err
+		}
 	}
-	return combines.launch(s, s.Context().Combine, pool)
+	return nil
 }
 
 // Release frees the batch's device memory, which no queued work may still use.

@@ -21,8 +21,16 @@ type cursor struct {
 	pos, hint int
 }
 
-// move combines a piece on the host, in the order of its bytes.
+// move combines a piece on the host. Items that meet in a slot go in order.
 func (h *hostScratch) move(p piece) {
+	p.split(func(b block) bool {
+		h.moveTiles(p, &b, b.count-1, b.dst, b.src)
+		return true
+	}, h.moveInOrder)
+	h.runs.Dst, h.runs.Src = nil, nil
+}
+
+func (h *hostScratch) moveInOrder(p piece) {
 	dst, src := cursor{Walk: &p.dst.Walk, pos: p.dstPos}, cursor{Walk: p.src, pos: p.srcPos}
 	h.runs.Dst, h.runs.Src = dst.Base.Host, src.Base.Host
 	left := p.bytes
@@ -37,7 +45,6 @@ func (h *hostScratch) move(p piece) {
 		}
 	}
 	h.runByRun(p.dst, &dst, &src, left)
-	h.runs.Dst, h.runs.Src = nil, nil
 }
 
 // commonUnit returns the longest stretch that never crosses a run's end on either

@@ -24,8 +24,8 @@ var twins sync.Map // name to Kernel
 func Register(name string, k Kernel) { twins.Store(name, k) }
 
 func twin(name string) (Kernel, error) {
-	if name == kernels.Copy || name == kernels.Combine {
-		return func(m *Memory, grid driver.Grid, params []byte) { runProgram(m, grid, params, name == kernels.Copy) }, nil
+	if name == kernels.Copy || name == kernels.Combine || name == kernels.Transpose {
+		return func(m *Memory, grid driver.Grid, params []byte) { runProgram(m, grid, params, name) }, nil
 	}
 	if k, ok := twins.Load(name); ok {
 		return k.(Kernel), nil
@@ -35,7 +35,7 @@ func twin(name string) (Kernel, error) {
 
 // runProgram reads the same words as move.cu does. It takes the segments and
 // their units backwards, so that nothing can rely on an order within a launch.
-func runProgram(m *Memory, grid driver.Grid, params []byte, copying bool) {
+func runProgram(m *Memory, grid driver.Grid, params []byte, name string) {
 	var p kernels.Program
 	if copy(unsafe.Slice((*byte)(unsafe.Pointer(&p)), unsafe.Sizeof(p)), params) != int(unsafe.Sizeof(p)) {
 		m.fail("a program of %d bytes", len(params))
@@ -50,20 +50,49 @@ func runProgram(m *Memory, grid driver.Grid, params []byte, copying bool) {
 	end := uint64(grid.Blocks[0])
 	for i := len(segments) - 1; i >= 0; i-- {
 		s := &segments[i]
-		if s.EndBlock != end || grid.Threads[0] != kernels.Threads || copying != (s.Op == uint8(op.Replace)) {
+		if s.EndBlock != end || grid.Threads[0] != kernels.Threads || (name == kernels.Combine) == (s.Op == uint8(op.Replace)) {
 			m.fail("segment %d does not fit its launch", i)
 		}
-		end -= (s.Units + kernels.BlockUnits - 1) / kernels.BlockUnits
 		split := int(s.Dst.Inner + s.Dst.Outer)
 		var dims []kernels.Dim
 		if n := split + int(s.Src.Inner+s.Src.Outer); n > 0 {
 			dims = unsafe.Slice((*kernels.Dim)(words(8*int(s.Dims), n*int(unsafe.Sizeof(kernels.Dim{})))), n)
 		}
+		if name == kernels.Transpose {
+			end -= runTiles(m, s, dims[:split], dims[split:])
+			continue
+		}
 		runSegment(m, s, dims[:split], dims[split:])
+		end -= (s.Units + kernels.BlockUnits - 1) / kernels.BlockUnits
 	}
 	if end != 0 {
 		m.fail("%d blocks have no segment", end)
 	}
+}
+
+// runTiles copies a segment of the transposing kernel, and returns the blocks that it takes.
+func runTiles(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) (blocks uint64) {
+	width, units, tile := uint64(s.Width), uint64(1), uint64(s.Width)
+	blocks = 1
+	for _, d := range dstDims {
+		units, tile, blocks = units*d.Extent, tile<<d.Magic, blocks*((d.Extent-1)>>d.Magic+1)
+	}
+	if len(dstDims) < 3 || tile != kernels.TileBytes || dstDims[1].Magic == 0 || width < 4 ||
+		uint64(dstDims[0].Stride) != width || uint64(srcDims[1].Stride) != width {
+		m.fail("a box of %v does not fit its tiles", dstDims)
+	}
+	for number := range units {
+		dst, src := s.Dst.Base, s.Src.Base
+		for i, d := range dstDims {
+			dst, src = dst+number%d.Extent*uint64(d.Stride), src+number%d.Extent*uint64(srcDims[i].Stride)
+			number /= d.Extent
+		}
+		if (dst|src)%width != 0 {
+			m.fail("misaligned access of %d bytes at %#x or %#x", width, dst, src)
+		}
+		copy(m.At(dst, int(width)), m.At(src, int(width)))
+	}
+	return blocks
 }
 
 func runSegment(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) {
