@@ -123,6 +123,10 @@ func Finalize() error { return fault.In("comm: Finalize", launch.Finalize()) }
 // call MPI while a call of Ferry's is running, and a context does not end the wait
 // of Split, Dup or a plan's constructor. What Close cannot release without waiting
 // is released during later calls, or by MPI_Finalize.
+//
+// A Go program that calls MPI_Finalize itself should end by C's exit. MPICH 5 takes
+// leave of its launcher in an atexit function, which Go's own exit does not run,
+// and the launcher then kills the other ranks.
 func FromMPI(ctx context.Context, handle int, o Options) (*Comm, error) {
 	c, err := launch.FromMPI(ctx, handle, o.config())
 	return (*Comm)(c), fault.In("comm: FromMPI", err)

@@ -103,6 +103,11 @@ func (l *Library) Finalize() error {
 	err := l.onThread(thread, fnFinalize, 0)
 	l.finalizing = false
 	l.state.Store(ended)
+	// Newer MPICHs take leave of the launcher only in an atexit function, and a Go program's exit
+	// runs none. The launcher would take that for a crash, and kill the ranks that are still running.
+	if err == nil && l.family == MPICH {
+		keepSignals(func() { runExitHandlers(dlsym(marker)) })
+	}
 	return err
 }
 

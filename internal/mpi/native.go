@@ -49,6 +49,9 @@ func dlsym(name string) uintptr {
 // fileOf returns the path of the library that holds addr.
 func fileOf(addr uintptr) string { return C.GoString(C.ferry_mpi_file_of(C.uintptr_t(addr))) }
 
+// runExitHandlers runs, once, the atexit functions of the shared library that holds addr.
+func runExitHandlers(addr uintptr) { C.ferry_mpi_run_exit_handlers(C.uintptr_t(addr)) }
+
 // alloc returns zeroed C memory.
 func alloc(size int) uintptr {
 	p := C.malloc(C.size_t(size)) // cgo's malloc never returns nil

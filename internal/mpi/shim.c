@@ -3,6 +3,7 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,6 +57,40 @@ void ferry_mpi_free(uintptr_t addr) { free((void *)addr); }
 const char *ferry_mpi_file_of(uintptr_t addr) {
 	Dl_info info;
 	return dladdr((void *)addr, &info) ? info.dli_fname : NULL;
+}
+
+extern void __cxa_finalize(void *dso_handle);
+
+typedef struct {
+	uintptr_t inside;
+	struct dl_phdr_info library;
+} library_search;
+
+static int find_library(struct dl_phdr_info *library, size_t size, void *data) {
+	library_search *search = data;
+	for (int i = 0; i < library->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+		if (segment->p_type == PT_LOAD && search->inside - library->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+			search->library = *library;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+// A library registers its exit handlers under its __dso_handle. That symbol is hidden, but it is a
+// word of data that points to itself, and any other such word has no handlers.
+void ferry_mpi_run_exit_handlers(uintptr_t inside) {
+	library_search search = {.inside = inside};
+	if (!dl_iterate_phdr(find_library, &search) || !search.library.dlpi_name[0]) return; // not the program's own
+	for (int i = 0; i < search.library.dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &search.library.dlpi_phdr[i];
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) continue;
+		word start = search.library.dlpi_addr + segment->p_vaddr, end = start + segment->p_filesz;
+		for (word at = (start + sizeof at - 1) & -sizeof at; at + sizeof at <= end; at += sizeof at) {
+			if (*(word *)at == at) __cxa_finalize((void *)at);
+		}
+	}
 }
 
 // Open MPI refuses a null copy callback, so here is one that copies nothing.

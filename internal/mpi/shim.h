@@ -40,6 +40,7 @@ ferry_mpi_test_reply ferry_mpi_test(ferry_mpi_test_frame f);
 void ferry_mpi_peek(void *dst, uintptr_t src, size_t size);
 void ferry_mpi_free(uintptr_t addr);
 const char *ferry_mpi_file_of(uintptr_t addr);
+void ferry_mpi_run_exit_handlers(uintptr_t inside);
 
 // The addresses of the copy and delete callbacks of an attribute whose value is a finalize hook.
 uintptr_t ferry_mpi_copy_callback(void);

@@ -10,6 +10,7 @@ const supported = false
 func dlopen(string, bool) error                        { return errors.ErrUnsupported }
 func dlsym(string) uintptr                             { return 0 }
 func fileOf(uintptr) string                            { return "" }
+func runExitHandlers(uintptr)                          {}
 func alloc(int) uintptr                                { return 0 }
 func free(uintptr)                                     {}
 func peek(_ uintptr, size int) []byte                  { return make([]byte, size) }
