@@ -1,0 +1,146 @@
+// Package halo fills the ghost cells round each rank's block of an N-dimensional array.
+//
+// A rank keeps its block in a padded view, with [Spec.Width] layers of ghosts on both
+// sides of each axis; further axes of the view are the values of one cell. [New] returns
+// an ordinary [distributor.Plan], which takes that view as source and as destination.
+//
+// Each ghost takes the value of the cell that it stands for, whichever rank holds it:
+// a halo may be wider than a neighbour's block or than the whole axis, and an empty
+// block has ghosts like any other. Ghosts past an edge that is not periodic are left
+// alone, for the solver's boundary conditions. The plan's Reverse with op.Sum adds
+// ghosts into their owners.
+//
+// A plan is made of boxes, so its size and set-up time follow the number of
+// neighbours, not that of the cells.
+package halo
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/layout"
+)
+
+// Spec describes the ghosts of a block.
+type Spec struct {
+	// Width is the number of ghost layers on each side, by global axis.
+	Width []int
+	// Periodic says which global axes wrap round. Nil means none.
+	Periodic []bool
+	// Corners asks for the ghosts that are outside the block along several axes too:
+	// edges and corners. Without it they are left alone, and only faces are filled.
+	Corners bool
+}
+
+const maxWidth = math.MaxInt / 8 // sums of coordinates and widths must not overflow
+
+// check reports whether a layout is valid, and the spec fits it.
+func (s Spec) check(l layout.Layout) error {
+	switch err, axes := l.Validate(), len(l.Shape); {
+	case err != nil:
+		return cause(err)
+	case len(s.Width) != axes:
+		return fault.Invalid("Width has %d axes, but the layout has %d", len(s.Width), axes)
+	case slices.Min(s.Width) < 0 || slices.Max(s.Width) > maxWidth:
+		return fault.Invalid("Width %v is negative or too large", s.Width)
+	case len(s.Periodic) != 0 && len(s.Periodic) != axes:
+		return fault.Invalid("Periodic has %d axes, but the layout has %d", len(s.Periodic), axes)
+	}
+	return nil
+}
+
+// periodic returns Periodic, with the default written out.
+func (s Spec) periodic() []bool {
+	if len(s.Periodic) == 0 {
+		return make([]bool, len(s.Width))
+	}
+	return s.Periodic
+}
+
+// New returns the plan that fills the ghosts. It is collective, and all ranks pass the
+// same spec and layout, which has a block for each rank. The plan's source and
+// destination are the same padded block, of this rank's [PaddedShape].
+//
+// A wrong argument on one rank is an error on every rank, which matches
+// [comm.ErrInvalid] and holds a [comm.RankError]. Where ranks disagree, it matches
+// [comm.ErrMismatch] and names the lowest that differs from rank 0.
+func New(ctx context.Context, c *comm.Comm, l layout.Layout, s Spec, opts ...distributor.Option) (*distributor.Plan, error) {
+	const name = "halo: New"
+	if err := (*group.Comm)(c).Check(); err != nil {
+		return nil, fault.In(name, err)
+	}
+	mine, failure := s.share(l, c.Rank(), c.Size())
+	p, err := mine.build(ctx, c, failure, opts)
+	return p, fault.In(name, err)
+}
+
+func (s Spec) share(l layout.Layout, rank, ranks int) (share, error) {
+	if err := checkLayout(l, ranks); err != nil {
+		return share{}, err
+	}
+	if err := s.check(l); err != nil {
+		return share{}, err
+	}
+	shape := PaddedShape(l, s, rank)
+	pairs, err := s.pairs(l, rank)
+	return share{shape, shape, pairs, fmt.Sprintf("%v; width %v, periodic %v, corners %v", l, s.Width, s.periodic(), s.Corners)}, err
+}
+
+// PaddedShape returns the extents of a rank's block with its ghosts, in memory order,
+// which is the shape of its view. It is local. If the layout or the spec is not valid,
+// or there is no such rank, the result is nil.
+func PaddedShape(l layout.Layout, s Spec, rank int) []int {
+	shape := l.LocalShape(rank)
+	if shape == nil || s.check(l) != nil {
+		return nil
+	}
+	for i, width := range inMemory(s.Width, l.Order) {
+		shape[i] += 2 * width
+	}
+	return shape
+}
+
+// Interior returns the part of a padded view that is the rank's own block. It is
+// local. Axes after those of the layout are kept whole. A view that does not start
+// with the [PaddedShape] of some rank is an error.
+func Interior[T any](v buffers.View[T], l layout.Layout, s Spec) (buffers.View[T], error) {
+	const name = "halo: Interior"
+	if err := s.check(l); err != nil {
+		return buffers.View[T]{}, fault.In(name, err)
+	}
+	shape := v.Shape()
+	for i := range l.Shape {
+		axis := i
+		if len(l.Order) != 0 {
+			axis = l.Order[i]
+		}
+		width := s.Width[axis]
+		if i >= len(shape) || !hasPart(l, axis, shape[i]-2*width) {
+			return buffers.View[T]{}, fault.In(name, fault.Invalid(
+				"the view has the shape %v, which is no rank's padded block; that of rank 0 is %v", shape, PaddedShape(l, s, 0)))
+		}
+		v = v.Slice(i, width, shape[i]-width)
+	}
+	return v, nil
+}
+
+// hasPart reports whether some part of an axis has the given extent.
+func hasPart(l layout.Layout, axis, extent int) bool {
+	step := 1
+	if len(l.Cuts) == 0 || len(l.Cuts[axis]) == 0 {
+		step = max(1, l.Parts[axis]-1) // near-equal parts are like the first or the last
+	}
+	for part := 0; part < l.Parts[axis]; part += step {
+		if lo, hi := l.Span(axis, part); hi-lo == extent {
+			return true
+		}
+	}
+	return false
+}
