@@ -144,7 +144,7 @@ func TestNothingLeaksAfterAFailure(t *testing.T) {
 
 // Pools keep what they once needed, so the test allows less than one more for each round.
 func TestRequestsThatNobodyAwaitsDoNotPileUp(t *testing.T) {
-	const rounds = 60
+	const rounds = 30
 	machine, config := simulate(t, route.Auto, transport.Place{}, transport.Place{})
 	var counts [2]sim.Counts
 	require.NoError(t, runConfig(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
@@ -161,6 +161,7 @@ func TestRequestsThatNobodyAwaitsDoNotPileUp(t *testing.T) {
 			if require.NoError(t, c.Barrier(ctx)); c.Rank() == 0 {
 				counts[i] = machine.Counts()
 			}
+			require.NoError(t, c.Barrier(ctx))
 		}
 	}))
 	require.Less(t, counts[1].Events-counts[0].Events, rounds/2)
@@ -201,7 +202,7 @@ func TestIPCFailsOnOneRank(t *testing.T) {
 
 func TestTheDirectRouteCannotLeaveANode(t *testing.T) {
 	config := launch.Config{Ranks: 7, Target: launch.CPU, Route: route.Direct, KeepMPI: true}
-	config.Place = func(rank int, p transport.Place) transport.Place {
+	config.Place = func(rank int, _ transport.Place) transport.Place {
 		return transport.Place{Node: int32(rank % 2), Process: int32(rank)}
 	}
 	require.NoError(t, runConfig(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {

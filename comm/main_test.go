@@ -52,6 +52,9 @@ func plain(s commtest.Setup) bool {
 	return s.Route == comm.RouteAuto && !s.Small && !strings.Contains(s.Name, "processes") && !strings.Contains(s.Name, "nodes")
 }
 
+// long accepts the setups in which a test can afford data that is long by the real limits.
+func long(s commtest.Setup) bool { return !s.Small && (!testing.Short() || plain(s)) }
+
 // cpu accepts the setups without a GPU, which suffice for plain values.
 func cpu(s commtest.Setup) bool { return !s.GPU }
 

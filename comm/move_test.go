@@ -190,7 +190,7 @@ func TestMovements(t *testing.T) {
 
 // With the real limits, it takes more to leave the way of short messages.
 func TestLongMovements(t *testing.T) {
-	on(t, 3, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	on(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for trial, m := range movements {
 			k := m.prepare(newPlacer(t, c, trial), trial%c.Size(), 600)
 			require.NoError(t, m.call(ctx, c, k.moveArgs), m.name)

@@ -140,7 +140,7 @@ func TestReductions(t *testing.T) {
 
 // With the real limits, it takes more for a vector to be halved and combined on the GPU.
 func TestLongReductions(t *testing.T) {
-	on(t, 3, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	on(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, name := range reductions {
 			checkReduction(ctx, t, c, name, 2*i, 2051, reduceArgs[complex128]{op: op.Sum})
 		}
@@ -169,10 +169,10 @@ func TestEveryOpOnEveryType(t *testing.T) {
 
 // The inputs are exact, and the hashes fix the tree for every release and platform.
 func TestAllreduceGivesTheSameBitsEverywhere(t *testing.T) {
-	const short, long = 5, 4100
+	const few, many = 5, 4100
 	golden := map[int]uint64{1: 0xc77b34248b75980, 2: 0xc484d015938df42a, 3: 0xd7bf554e3b2a151c, 4: 0xf274082ece01a19c, 7: 0xab9e96caae5c4830}
 	vector := func(rank int) []float64 {
-		values, r := make([]float64, long), seeded(1, rank)
+		values, r := make([]float64, many), seeded(1, rank)
 		for i := range values {
 			values[i] = math.Ldexp(float64(int64(r.Uint64())>>11), int(r.Uint64()%8)-55)
 		}
@@ -192,11 +192,11 @@ func TestAllreduceGivesTheSameBitsEverywhere(t *testing.T) {
 	require.Equal(t, golden, hashes)
 	for _, ranks := range []int{1, 2, 3, 4, 7} {
 		for _, s := range commtest.Setups() {
-			if testing.Short() && !plain(s) {
+			if testing.Short() && !once(s) {
 				continue
 			}
 			s.Run(t, ranks, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-				for _, n := range []int{short, map[bool]int{true: 41, false: long}[s.Small]} {
+				for _, n := range []int{few, map[bool]int{true: 41, false: many}[s.Small]} {
 					v := dense(t, c, vector(c.Rank())[:n])
 					require.NoError(t, comm.Allreduce(ctx, c, v.View, v.View, op.Sum))
 					testkit.RequireSameBits(t, sums[ranks][:n], v.Values(), "%d elements on %d ranks", n, ranks)

@@ -1,6 +1,7 @@
 package comm_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -225,18 +226,15 @@ func TestOptionsStream(t *testing.T) {
 
 func TestOptionsStreamFails(t *testing.T) {
 	var calls atomic.Int32
-	for kind, stream := range map[error]func() (*device.Stream, error){
-		device.ErrNoGPU: func() (*device.Stream, error) { return nil, device.ErrNoGPU },
-		comm.ErrInvalid: func() (*device.Stream, error) { return nil, nil },
-	} {
+	for _, returned := range []error{device.ErrNoGPU, nil} {
 		o := comm.Options{Ranks: 3, Route: comm.RouteAuto, KeepMPI: true, Stream: func(localRank int) (*device.Stream, error) {
 			if localRank == 0 {
-				return stream()
+				return nil, returned
 			}
 			return device.CPU().NewStream()
 		}}
 		err := comm.Run(t.Context(), o, func(context.Context, *comm.Comm) error { calls.Add(1); return nil })
-		requireBlames(t, err, kind, 0, "Options.Stream")
+		requireBlames(t, err, cmp.Or(returned, comm.ErrInvalid), 0, "Options.Stream")
 	}
 	require.Zero(t, calls.Load())
 }
