@@ -2,7 +2,7 @@
 
 build_peers() {
   [[ -n ${FERRY_PETSC:-} ]] || fail "set FERRY_PETSC to the folder with include/ and lib/ of PETSc" || return
-  limited make -C "$work/peers" PREFIX="$(realpath "$FERRY_PETSC")" BUILD="$work"
+  limited make -C "$work/peers" PREFIX="$(realpath "$FERRY_PETSC")" BUILD="$work" petscsf_ring
 }
 
 # time_ring COLUMN RANKS COMMAND... adds the program's lines to $work/times, under the column's name.
