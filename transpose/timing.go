@@ -76,9 +76,9 @@ type trial[T any] struct {
 }
 
 // timeGrid returns the same time on all ranks, or fails on all.
-func timeGrid[T any](caller context.Context, c *comm.Comm, shape [3]int, rows int, opts []distributor.Option) (_ time.Duration, err error) {
+func timeGrid[T any](caller context.Context, c *comm.Comm, shape [3]int, rows int, opts []distributor.Option) (time.Duration, error) {
 	ctx, g, t := context.WithoutCancel(caller), (*group.Comm)(c), trial[T]{c: c}
-	defer func() { err = g.Agree(ctx, cmp.Or(err, t.close())) }()
+	defer func() { _ = t.close() }() // for the early returns, whose error matters more
 
 	layouts, err := pencils(shape, rows, c.Size()/rows)
 	if err != nil {
@@ -101,7 +101,7 @@ func timeGrid[T any](caller context.Context, c *comm.Comm, shape [3]int, rows in
 		took, failure := comm.AllreduceValue(ctx, c, time.Since(start), op.Max)
 		shortest, err = min(shortest, took), cmp.Or(err, failure)
 	}
-	return shortest, err
+	return shortest, g.Agree(ctx, cmp.Or(err, t.close()))
 }
 
 // allocate returns a view for each pencil. The first and the last share their memory.

@@ -1,0 +1,56 @@
+package halo_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/halo"
+	"github.com/ferrycomm/ferry/layout"
+	"github.com/ferrycomm/ferry/op"
+)
+
+// Six cells in a ring, on three ranks, with one ghost on each side.
+func ExampleNew() {
+	ring := layout.Layout{Shape: []int{6}, Parts: []int{3}}
+	spec := halo.Spec{Width: []int{1}, Periodic: []bool{true}}
+	err := comm.Run(context.Background(), comm.Options{Ranks: 3}, func(ctx context.Context, c *comm.Comm) (err error) {
+		plan, err := halo.New(ctx, c, ring, spec)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, plan.Close()) }()
+
+		first := ring.Block(c.Rank()).Start[0]
+		cells := []int{-1, first, first + 1, -1}
+		u, err := buffers.Of(cells, halo.PaddedShape(ring, spec, c.Rank())...)
+		if err != nil {
+			return err
+		}
+		ghosts, err := distributor.Bind(ctx, plan, u, u, op.Replace)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, ghosts.Close()) }()
+
+		if err := ghosts.Start(); err != nil {
+			return err
+		}
+		// Work that only reads the interior overlaps the exchange here.
+		if err := ghosts.Wait(ctx); err != nil {
+			return err
+		}
+		if c.Rank() == 0 {
+			fmt.Println(cells)
+		}
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [5 0 1 2]
+}

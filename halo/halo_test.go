@@ -1,0 +1,169 @@
+package halo_test
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/halo"
+	"github.com/ferrycomm/ferry/internal/testkit"
+	"github.com/ferrycomm/ferry/layout"
+	"github.com/ferrycomm/ferry/op"
+)
+
+func TestLines(t *testing.T) {
+	for _, line := range []struct {
+		name          string
+		cells, width  int
+		periodic, sum bool
+		before, after [][]int
+	}{
+		{"edges", 4, 1, false, false, [][]int{{9, 1, 2, 0}, {0, 3, 4, 9}}, [][]int{{9, 1, 2, 3}, {2, 3, 4, 9}}},
+		{"one peer on both sides", 4, 1, true, false, [][]int{{0, 1, 2, 0}, {0, 3, 4, 0}}, [][]int{{4, 1, 2, 3}, {2, 3, 4, 1}}},
+		{"wider than the axis", 2, 3, true, false, [][]int{{0, 0, 0, 1, 2, 0, 0, 0}}, [][]int{{2, 1, 2, 1, 2, 1, 2, 1}}},
+		{
+			"wider than a block, and an empty one", 2, 2, false, false,
+			[][]int{{9, 9, 1, 0, 9}, {9, 0, 2, 9, 9}, {0, 0, 9, 9}}, [][]int{{9, 9, 1, 2, 9}, {9, 1, 2, 9, 9}, {1, 2, 9, 9}},
+		},
+		{"sum", 4, 1, true, true, [][]int{{10, 1, 2, 20}, {30, 3, 4, 40}}, [][]int{{10, 41, 32, 20}, {30, 23, 14, 40}}},
+	} {
+		t.Run(line.name, func(t *testing.T) {
+			l := layout.Layout{Shape: []int{line.cells}, Parts: []int{len(line.before)}}
+			commtest.Run(t, l.Ranks(), func(ctx context.Context, t testing.TB, c *comm.Comm) {
+				p, o := owned(halo.New(ctx, c, l, halo.Spec{Width: []int{line.width}, Periodic: []bool{line.periodic}}))(t), op.Replace
+				if line.sum {
+					p, o = p.Reverse(), op.Sum
+				}
+				for _, space := range testkit.Spaces(c.Stream()) {
+					a := testkit.NewArray(t, c.Stream(), space, testkit.Dense, line.before[c.Rank()])
+					require.NoError(t, distributor.Do(ctx, p, a.View, a.View, o))
+					require.Equal(t, line.after[c.Rank()], a.Values())
+				}
+			})
+		})
+	}
+}
+
+func TestSeveralFieldsShareOneMessageForEachPeer(t *testing.T) {
+	l := layout.Layout{Shape: []int{4, 4}, Parts: []int{2, 2}}
+	on(t, 4, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for i, peers := range []int{2, 3} {
+			p := owned(halo.New(ctx, c, l, halo.Spec{Width: []int{1, 1}, Periodic: []bool{true, true}, Corners: i == 1}))(t)
+			u, mask := dense(t, c, make([]float64, 16), 4, 4), dense(t, c, make([]byte, 16), 4, 4)
+			e := owned(distributor.BindAll(ctx, p,
+				distributor.Pair(u.View, u.View, op.Replace), distributor.Pair(mask.View, mask.View, op.Replace)))(t)
+			require.NoError(t, e.Do(ctx))
+			require.Equal(t, peers, e.Traffic().Sent)
+		}
+	})
+}
+
+func TestSetUpDoesNotGrowWithTheArray(t *testing.T) {
+	s := halo.Spec{Width: []int{2, 2, 2}, Periodic: []bool{true, true, true}, Corners: true}
+	on(t, 4, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		allocated := func(x, y, z int) int {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			p := owned(halo.New(ctx, c, layout.Layout{Shape: []int{x, y, z}, Parts: []int{2, 2, 1}}, s))(t)
+			ghosts := 0
+			for _, peer := range p.Reverse().Sends() {
+				ghosts += peer.Count
+			}
+			runtime.ReadMemStats(&after)
+			require.Equal(t, (x/2+4)*(y/2+4)*(z+4)-x*y*z/4, ghosts)
+			return int(after.TotalAlloc - before.TotalAlloc)
+		}
+		small := allocated(8, 8, 8)
+		require.Less(t, allocated(1<<14, 1<<13, 1<<13), 2*small+1<<19)
+	})
+}
+
+var (
+	strips = layout.Layout{Shape: []int{6, 4}, Parts: []int{3, 1}}
+	faces  = halo.Spec{Width: []int{1, 1}}
+)
+
+func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
+	const differ = "the arguments differ from those of rank 0: shape [6 4]"
+	both := []bool{true, true}
+	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for _, wrong := range []struct {
+			l    layout.Layout
+			s    halo.Spec
+			kind error
+			text string
+		}{
+			{layout.Layout{}, faces, comm.ErrInvalid, "Shape has no axes"},
+			{layout.Layout{Shape: []int{6, 4}, Parts: []int{1, 2}}, faces, comm.ErrInvalid, "Parts [1 2] makes 2 blocks, but there are 3 ranks"},
+			{strips, halo.Spec{}, comm.ErrInvalid, "Width has 0 axes, but the layout has 2"},
+			{strips, halo.Spec{Width: []int{1, -1}}, comm.ErrInvalid, "Width [1 -1] is negative"},
+			{strips, halo.Spec{Width: []int{1, math.MaxInt}}, comm.ErrInvalid, "Width [1 "},
+			{strips, halo.Spec{Width: []int{1e4, 1e4}, Periodic: both, Corners: true}, comm.ErrInvalid, "Width [10000 10000] on the shape [6 4] needs more"},
+			{strips, halo.Spec{Width: []int{1, 1}, Periodic: []bool{true}}, comm.ErrInvalid, "Periodic has 1 axes"},
+			{layout.Layout{Shape: []int{6, 4}, Parts: []int{1, 3}}, faces, comm.ErrMismatch, differ},
+			{strips, halo.Spec{Width: []int{1, 2}}, comm.ErrMismatch, differ},
+			{strips, halo.Spec{Width: []int{1, 1}, Periodic: both}, comm.ErrMismatch, differ},
+			{strips, halo.Spec{Width: []int{1, 1}, Corners: true}, comm.ErrMismatch, differ},
+		} {
+			if c.Rank() != 2 {
+				wrong.l, wrong.s = strips, faces
+			}
+			p, err := halo.New(ctx, c, wrong.l, wrong.s)
+			require.Nil(t, p)
+			requireBlames(t, err, wrong.kind, "halo: New", 2, wrong.text)
+		}
+
+		same := halo.Spec{Width: []int{1, 1}, Periodic: make([]bool, 2*(c.Rank()%2))}
+		requireInStep(ctx, t, owned(halo.New(ctx, c, strips, same))(t).Comm())
+	})
+	_, err := halo.New(t.Context(), nil, strips, faces)
+	require.ErrorIs(t, err, comm.ErrInvalid)
+}
+
+// Rank 1 gives up before the others have called.
+func TestAnEndedContextStrandsNobody(t *testing.T) {
+	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		side := owned(c.Dup(ctx))(t)
+		if c.Rank() == 1 {
+			ended, cancel := context.WithCancel(ctx)
+			cancel()
+			_, err := halo.New(ended, c, strips, faces)
+			require.ErrorIs(t, err, context.Canceled)
+		}
+		require.NoError(t, side.Barrier(ctx))
+		if c.Rank() != 1 {
+			owned(halo.New(ctx, c, strips, faces))(t)
+		}
+		requireInStep(ctx, t, c)
+	})
+}
+
+func TestPaddedShapeIsInMemoryOrder(t *testing.T) {
+	l := layout.Layout{Shape: []int{7, 4}, Parts: []int{3, 1}, Order: []int{1, 0}}
+	require.Equal(t, []int{10, 5}, halo.PaddedShape(l, halo.Spec{Width: []int{1, 3}}, 0))
+	require.Nil(t, halo.PaddedShape(l, faces, 3))
+	require.Nil(t, halo.PaddedShape(l, halo.Spec{}, 0))
+	require.Nil(t, halo.PaddedShape(layout.Layout{}, faces, 0))
+}
+
+func TestInteriorRefusesWhatIsNotAPaddedBlock(t *testing.T) {
+	for _, shape := range [][]int{{24}, {4}, {2, 4}, {6, 4}, {1, 6}} {
+		n := 1
+		for _, extent := range shape {
+			n *= extent
+		}
+		_, err := halo.Interior(testkit.Must(buffers.Of(make([]int, n), shape...))(t), strips, faces)
+		require.ErrorIs(t, err, comm.ErrInvalid)
+		require.ErrorContains(t, err, "no rank's padded block; that of rank 0 is [4 6]")
+	}
+	_, err := halo.Interior(buffers.View[int]{}, strips, halo.Spec{})
+	require.ErrorIs(t, err, comm.ErrInvalid)
+	require.ErrorContains(t, err, "halo: Interior: Width has 0 axes")
+}
