@@ -100,6 +100,17 @@ func (c *Comm) Barrier(ctx context.Context) error {
 	return fault.In("comm: Barrier", err)
 }
 
+// Agree turns an error on any rank into an error on all, so that they can stop
+// or recover together. It is collective, and a Barrier. The result is nil if all
+// ranks pass nil, and otherwise a [RankError] with the error of the lowest rank
+// that has one. On other ranks that keeps its text, and matches only Ferry's own errors.
+func (c *Comm) Agree(ctx context.Context, err error) error {
+	if wrong := c.impl().Check(); wrong != nil {
+		return fault.In("comm: Agree", wrong)
+	}
+	return c.impl().Agree(ctx, err)
+}
+
 // MPIHandle returns the integer that MPI_Comm_f2c turns into the Comm's own MPI
 // communicator, which is valid until Close. It is local. Ferry sends no messages
 // on that communicator; collectives on it count in the Comm's order. For

@@ -40,14 +40,28 @@ func inTree[T any](vectors [][]T, f func(a, b T) T) []T {
 	return vectors[0]
 }
 
-// inScan combines the vectors as the last rank of a scan must: the largest power
-// of two of them on the right, and the rest on the left.
-func inScan[T any](vectors [][]T, f func(a, b T) T) []T {
-	if len(vectors) == 1 {
-		return vectors[0]
+// inScan combines the vectors of the first n ranks as a scan must: the subtrees of
+// inTree that lie before rank me's leaf, largest first, and then the others one by one.
+func inScan[T any](vectors [][]T, me, n int, f func(a, b T) T) []T {
+	pairs := len(vectors) - 1<<(bits.Len(uint(len(vectors)))-1)
+	var leaves, terms [][]T
+	rank := 0
+	for ; rank < min(me-1, 2*pairs); rank += 2 {
+		leaves = append(leaves, zip(vectors[rank], vectors[rank+1], f))
 	}
-	cut := len(vectors) - 1<<(bits.Len(uint(len(vectors)-1))-1)
-	return zip(inScan(vectors[:cut], f), inScan(vectors[cut:], f), f)
+	for ; rank >= 2*pairs && rank < me; rank++ {
+		leaves = append(leaves, vectors[rank])
+	}
+	for len(leaves) > 0 {
+		size := 1 << (bits.Len(uint(len(leaves))) - 1)
+		terms, leaves = append(terms, inTree(leaves[:size], f)), leaves[size:]
+	}
+	terms = append(terms, vectors[rank:n]...)
+	result := terms[0]
+	for _, term := range terms[1:] {
+		result = zip(result, term, f)
+	}
+	return result
 }
 
 // reduceArgs is one rank's arguments to any reduction. It is by f unless that is nil.
@@ -110,9 +124,9 @@ func checkReduction[T any](ctx context.Context, t testing.TB, c *comm.Comm, name
 	a.dst, a.src, a.root = dst.View, src.View, trial%c.Size()
 	switch {
 	case name == "Scan":
-		want = inScan(vectors[:me+1], f)
+		want = inScan(vectors, me, me+1, f)
 	case name == "Exscan" && me > 0:
-		want = inScan(vectors[:me], f)
+		want = inScan(vectors, me, me, f)
 	case name != "Exscan" && (name != "Reduce" || me == a.root):
 		want = inTree(vectors, f)
 	}
@@ -253,5 +267,34 @@ func TestReductionsOfTheSpecification(t *testing.T) {
 		m := dense(t, c, slices.Repeat([]int64{-1, 2}, 20), 20, 2)
 		require.NoError(t, comm.Allreduce(ctx, c, m.Index(1, 0), m.Index(1, 1), op.Prod))
 		require.Equal(t, slices.Repeat([]int64{8, 2}, 20), m.Values())
+	})
+}
+
+// However many ranks there are, none sends more than twice the vector within the
+// tree, and once more to its neighbour.
+func TestLargeReductionsAreBandwidthOptimal(t *testing.T) {
+	for _, ranks := range []int{4, 7, 32} {
+		commtest.Setups()[0].Run(t, ranks, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			const n = 1 << 13
+			for _, reduce := range []func(context.Context, *comm.Comm, buffers.View[int], buffers.View[int], op.Op) error{
+				comm.Allreduce[int], comm.Scan[int], comm.Exscan[int],
+			} {
+				v, before := testkit.Must(buffers.Of(make([]int, n)))(t), c.Traffic()
+				require.NoError(t, reduce(ctx, c, v, v, op.Sum))
+				require.LessOrEqual(t, c.Traffic().SentBytes-before.SentBytes, (2+ranks%2)*8*n)
+			}
+		})
+	}
+}
+
+func TestAgreeGivesEveryRankTheLowestRanksError(t *testing.T) {
+	commtest.Run(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		require.NoError(t, c.Agree(ctx, nil))
+		err := c.Agree(ctx, []error{nil, fmt.Errorf("no file: %w", comm.ErrInvalid), nil, comm.ErrClosed}[c.Rank()])
+		require.EqualError(t, err, "rank 1: no file: invalid argument")
+		require.ErrorIs(t, err, comm.ErrInvalid)
+		var blamed *comm.RankError
+		require.ErrorAs(t, err, &blamed)
+		require.Equal(t, 1, blamed.Rank)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/bits"
 	"runtime/debug"
 	"slices"
 	"unsafe"
@@ -67,6 +68,7 @@ type reducer struct {
 	// kept holds dst, so that Cancel can let it go early.
 	kept                 *Holds
 	scanning, delivering bool
+	spare                [scanVectors]gpu.Addr
 }
 
 // Reduce returns the call of a reduction, with its copy of the source taken.
@@ -84,21 +86,18 @@ func (c *Comm) Reduce(a Reduction) *Call {
 	if !k.Fail(r.check(&a)) {
 		k.Fail(r.take(&a.Src, byMPI))
 	}
+	result := r.work
 	switch {
 	case byMPI:
 		r.sumByMPI(sum)
 	case r.scanning:
 		k.Agree(r.format)
-		r.scan(a.Kind == Exscan)
+		result = r.scan(a.Kind == Exscan, r.spare)
 	default:
 		if a.Kind == Reduce {
 			r.agreeOnRoot(a.Root)
 		}
 		r.allreduce()
-	}
-	result := r.work
-	if a.Kind == Exscan {
-		result = r.more
 	}
 	k.Then(func(g *route.Group) { r.deliver(g, result) })
 	k.cancel = r.detach
@@ -145,16 +144,22 @@ func (r *reducer) take(src *mem.View, byMPI bool) error {
 	} else if router.Ctx != nil && (src.Block.Space != gpu.Host || r.small && r.dst != nil && r.dst.Block.Space == gpu.OnDevice) {
 		space = gpu.Pinned
 	}
-	room := (src.Bytes() + r.elem.Size + 15) &^ 15 // sumByMPI adds an element
-	vectors := 2
-	if !r.small && r.Func == nil && !r.scanning {
-		vectors = 1
+	// sumByMPI adds an element, and a scan one for each level.
+	room, vectors := (src.Bytes()+bits.Len(uint(r.Comm.Size()))*r.elem.Size+15)&^15, 1
+	if r.scanning {
+		vectors = 2 + scanVectors
+	} else if r.small || r.Func != nil {
+		vectors = 2
 	}
 	block, err := r.Holds.Scratch(space, vectors*room)
 	if err != nil {
 		return err
 	}
-	r.work, r.more, r.class = block.Addr, block.Addr.Add((vectors-1)*room), route.ClassOf(space)
+	vector := func(i int) gpu.Addr { return block.Addr.Add(min(i, vectors-1) * room) }
+	r.work, r.more, r.class = vector(0), vector(1), route.ClassOf(space)
+	for i := range r.spare {
+		r.spare[i] = vector(2 + i)
+	}
 
 	var b move.Batch
 	if src.Block.Space == gpu.Pinned { // behind queued kernels that may write it, or else at once

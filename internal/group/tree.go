@@ -82,58 +82,93 @@ func (t *tree) meet(to int, give part, from int, take part) {
 		return
 	}
 	t.swap(to, give, from, take, t.more, op.Replace)
-	if from == none || take.lo == take.hi {
+	how := dstFirst
+	if from < t.Comm.Rank() {
+		how = srcFirst
+	}
+	t.local(stretch{t.work, take}, stretch{t.more, take}, how)
+}
+
+// stretch is a part of one of the tree's vectors.
+type stretch struct {
+	base gpu.Addr
+	part
+}
+
+// meeting is how a stretch changes another.
+type meeting uint8
+
+const (
+	overwrite meeting = iota
+	dstFirst          // they combine, and the one that changes stands for the lower ranks
+	srcFirst
+)
+
+// local adds the step that changes dst by src, which is as long.
+func (t *tree) local(dst, src stretch, how meeting) {
+	if dst.lo == dst.hi {
 		return
 	}
 	t.Then(func(g *route.Group) {
-		switch {
+		switch o := t.Op; {
 		case t.Err != nil:
-		case t.Func == nil:
-			g.Then(t.class, route.Move{Dst: t.path(t.work, take, t.Op), Src: t.path(t.more, take, op.Replace)})
-		default:
-			mine, theirs := t.work.Add(take.lo*t.elem.Size), t.more.Add(take.lo*t.elem.Size)
-			left, right := mine, theirs
-			if from < t.Comm.Rank() {
-				left, right = theirs, mine
+		case t.Func == nil || how == overwrite:
+			if how == overwrite {
+				o = op.Replace
 			}
-			t.Comm.Engine().Check(t.Func(mine, left, right, take.hi-take.lo))
+			g.Then(t.class, route.Move{Dst: t.path(dst.base, dst.part, o), Src: t.path(src.base, src.part, op.Replace)})
+		default:
+			out := dst.base.Add(dst.lo * t.elem.Size)
+			left, right := out, src.base.Add(src.lo*t.elem.Size)
+			if how == srcFirst {
+				left, right = right, left
+			}
+			t.Comm.Engine().Check(t.Func(out, left, right, dst.hi-dst.lo))
 		}
 	})
 }
 
-// allreduce adds the stages that leave the result in every rank's work vector.
-func (t *tree) allreduce() {
-	me, size, all := t.Comm.Rank(), t.Comm.Size(), t.whole()
+// level is one meeting on a leaf's way up the tree.
+type level struct {
+	peer       int
+	keep, give part
+}
+
+// climb returns this rank's leaf, whether it shares that with a neighbour, and the
+// leaf's levels. Of such a pair, the odd rank climbs.
+func (t *tree) climb(halving bool) (leaf int, paired bool, levels []level) {
+	me, size, keep := t.Comm.Rank(), t.Comm.Size(), t.whole()
 	power := 1 << (bits.Len(uint(size)) - 1)
 	pairs := size - power
+	leaf = max(me/2, me-pairs)
+	for distance := 1; distance < power; distance *= 2 {
+		other, give := leaf^distance, keep
+		if mid := (keep.lo + keep.hi) / 2; halving && leaf < other {
+			keep.hi, give.lo = mid, mid
+		} else if halving {
+			keep.lo, give.hi = mid, mid
+		}
+		levels = append(levels, level{min(2*other+1, other+pairs), keep, give})
+	}
+	return leaf, me < 2*pairs, levels
+}
+
+// allreduce adds the stages that leave the result in every rank's work vector.
+func (t *tree) allreduce() {
+	me, all := t.Comm.Rank(), t.whole()
+	_, paired, levels := t.climb(!t.small)
 	t.unanimous = true
-	if me < 2*pairs && me%2 == 0 {
+	if paired && me%2 == 0 {
 		t.swap(me+1, all, none, all, t.work, op.Replace)
 		t.swap(none, all, me+1, all, t.work, op.Replace)
 		return
 	}
-	if me < 2*pairs {
+	if paired {
 		t.meet(none, all, me-1, all)
 	}
-
-	type level struct {
-		peer       int
-		keep, give part
+	for _, l := range levels {
+		t.meet(l.peer, l.give, l.peer, l.keep)
 	}
-	var levels []level
-	leaf, keep := max(me/2, me-pairs), all
-	for distance := 1; distance < power; distance *= 2 {
-		other, give := leaf^distance, keep
-		if mid := (keep.lo + keep.hi) / 2; !t.small && leaf < other {
-			keep.hi, give.lo = mid, mid
-		} else if !t.small {
-			keep.lo, give.hi = mid, mid
-		}
-		peer := min(2*other+1, other+pairs)
-		t.meet(peer, give, peer, keep)
-		levels = append(levels, level{peer, keep, give})
-	}
-
 	if t.small {
 		levels = nil
 	}
@@ -147,26 +182,8 @@ func (t *tree) allreduce() {
 			}
 		})
 	}
-	if me < 2*pairs {
+	if paired {
 		t.swap(me-1, all, none, all, t.work, op.Replace)
-	}
-}
-
-// scan adds the stages that leave in the work vector the reduction over the ranks
-// up to this one or, if exclusive, before it.
-func (t *tree) scan(exclusive bool) {
-	me, size, all := t.Comm.Rank(), t.Comm.Size(), t.whole()
-	within := func(rank int) int {
-		if rank < 0 || rank >= size {
-			return none
-		}
-		return rank
-	}
-	for distance := 1; distance < size; distance *= 2 {
-		t.meet(within(me+distance), all, within(me-distance), all)
-	}
-	if exclusive {
-		t.swap(within(me+1), all, within(me-1), all, t.more, op.Replace)
 	}
 }
 

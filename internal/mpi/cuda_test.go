@@ -61,7 +61,9 @@ void ferry_test_set_refuse(int refuse) { ferry_test_refuse = refuse; }`), false)
 	pushes(1, func() { recv = must(c.Irecv(in, 1, j.rank, 1)) })
 	pushes(1, func() { send = must(c.Isend(out, 1, j.rank, 0)) })
 	pushes(0, func() { j.finish(j.Irecv(pin(j, make([]byte, 1)), 1, j.rank, 0)) })
-	pushes(0, func() { j.finish(c.Ibarrier()) })
+	var barrier Request
+	pushes(1, func() { barrier = must(c.Ibarrier()) })
+	j.finish(barrier, nil)
 	pushes(1, func() {
 		_, done, err := recv.Test()
 		require.NoError(t, err)
