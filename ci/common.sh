@@ -25,6 +25,6 @@ launcher() {
 # Prints the folders of the packages whose test binaries can run under a launcher.
 mpi_packages() {
   echo internal/mpi
-  grep -rlF --include='*_test.go' 'commtest.Main(m)' . | sed 's|^\./||; s|/[^/]*$||' | sort -u |
+  grep -rlE --include='*_test.go' '(comm|rank)test\.Main\(m\)' . | sed 's|^\./||; s|/[^/]*$||' | sort -u |
     grep -vxF -e internal/mpi
 }

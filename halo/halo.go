@@ -24,6 +24,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/layout"
 )
@@ -45,7 +46,7 @@ const maxWidth = math.MaxInt / 8 // sums of coordinates and widths must not over
 func (s Spec) check(l layout.Layout) error {
 	switch err, axes := l.Validate(), len(l.Shape); {
 	case err != nil:
-		return cause(err)
+		return grid.Cause(err)
 	case len(s.Width) != axes:
 		return fault.Invalid("Width has %d axes, but the layout has %d", len(s.Width), axes)
 	case slices.Min(s.Width) < 0 || slices.Max(s.Width) > maxWidth:
@@ -77,20 +78,23 @@ func New(ctx context.Context, c *comm.Comm, l layout.Layout, s Spec, opts ...dis
 		return nil, fault.In(name, err)
 	}
 	mine, failure := s.share(l, c.Rank(), c.Size())
-	p, err := mine.build(ctx, c, failure, opts)
+	p, err := mine.Build(ctx, c, failure, opts)
 	return p, fault.In(name, err)
 }
 
-func (s Spec) share(l layout.Layout, rank, ranks int) (share, error) {
-	if err := checkLayout(l, ranks); err != nil {
-		return share{}, err
+func (s Spec) share(l layout.Layout, rank, ranks int) (grid.Share, error) {
+	if err := grid.CheckLayout(l, ranks); err != nil {
+		return grid.Share{}, err
 	}
 	if err := s.check(l); err != nil {
-		return share{}, err
+		return grid.Share{}, err
 	}
 	shape := PaddedShape(l, s, rank)
 	pairs, err := s.pairs(l, rank)
-	return share{shape, shape, pairs, fmt.Sprintf("%v; width %v, periodic %v, corners %v", l, s.Width, s.periodic(), s.Corners)}, err
+	return grid.Share{
+		DstShape: shape, SrcShape: shape, Pairs: pairs,
+		Terms: fmt.Sprintf("%v; width %v, periodic %v, corners %v", l, s.Width, s.periodic(), s.Corners),
+	}, err
 }
 
 // PaddedShape returns the extents of a rank's block with its ghosts, in memory order,
@@ -101,7 +105,7 @@ func PaddedShape(l layout.Layout, s Spec, rank int) []int {
 	if shape == nil || s.check(l) != nil {
 		return nil
 	}
-	for i, width := range inMemory(s.Width, l.Order) {
+	for i, width := range grid.InMemory(s.Width, l.Order) {
 		shape[i] += 2 * width
 	}
 	return shape

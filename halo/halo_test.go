@@ -13,6 +13,8 @@ import (
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/halo"
+	"github.com/ferrycomm/ferry/internal/grid/gridtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/op"
@@ -37,7 +39,7 @@ func TestLines(t *testing.T) {
 		t.Run(line.name, func(t *testing.T) {
 			l := layout.Layout{Shape: []int{line.cells}, Parts: []int{len(line.before)}}
 			commtest.Run(t, l.Ranks(), func(ctx context.Context, t testing.TB, c *comm.Comm) {
-				p, o := owned(halo.New(ctx, c, l, halo.Spec{Width: []int{line.width}, Periodic: []bool{line.periodic}}))(t), op.Replace
+				p, o := ranktest.Owned(halo.New(ctx, c, l, halo.Spec{Width: []int{line.width}, Periodic: []bool{line.periodic}}))(t), op.Replace
 				if line.sum {
 					p, o = p.Reverse(), op.Sum
 				}
@@ -53,11 +55,11 @@ func TestLines(t *testing.T) {
 
 func TestSeveralFieldsShareOneMessageForEachPeer(t *testing.T) {
 	l := layout.Layout{Shape: []int{4, 4}, Parts: []int{2, 2}}
-	on(t, 4, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, peers := range []int{2, 3} {
-			p := owned(halo.New(ctx, c, l, halo.Spec{Width: []int{1, 1}, Periodic: []bool{true, true}, Corners: i == 1}))(t)
-			u, mask := dense(t, c, make([]float64, 16), 4, 4), dense(t, c, make([]byte, 16), 4, 4)
-			e := owned(distributor.BindAll(ctx, p,
+			p := ranktest.Owned(halo.New(ctx, c, l, halo.Spec{Width: []int{1, 1}, Periodic: []bool{true, true}, Corners: i == 1}))(t)
+			u, mask := ranktest.Dense(t, c, make([]float64, 16), 4, 4), ranktest.Dense(t, c, make([]byte, 16), 4, 4)
+			e := ranktest.Owned(distributor.BindAll(ctx, p,
 				distributor.Pair(u.View, u.View, op.Replace), distributor.Pair(mask.View, mask.View, op.Replace)))(t)
 			require.NoError(t, e.Do(ctx))
 			require.Equal(t, peers, e.Traffic().Sent)
@@ -67,11 +69,11 @@ func TestSeveralFieldsShareOneMessageForEachPeer(t *testing.T) {
 
 func TestSetUpDoesNotGrowWithTheArray(t *testing.T) {
 	s := halo.Spec{Width: []int{2, 2, 2}, Periodic: []bool{true, true, true}, Corners: true}
-	on(t, 4, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		allocated := func(x, y, z int) int {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			p := owned(halo.New(ctx, c, layout.Layout{Shape: []int{x, y, z}, Parts: []int{2, 2, 1}}, s))(t)
+			p := ranktest.Owned(halo.New(ctx, c, layout.Layout{Shape: []int{x, y, z}, Parts: []int{2, 2, 1}}, s))(t)
 			ghosts := 0
 			for _, peer := range p.Reverse().Sends() {
 				ghosts += peer.Count
@@ -93,7 +95,7 @@ var (
 func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
 	const differ = "the arguments differ from those of rank 0: shape [6 4]"
 	both := []bool{true, true}
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, wrong := range []struct {
 			l    layout.Layout
 			s    halo.Spec
@@ -117,11 +119,11 @@ func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
 			}
 			p, err := halo.New(ctx, c, wrong.l, wrong.s)
 			require.Nil(t, p)
-			requireBlames(t, err, wrong.kind, "halo: New", 2, wrong.text)
+			gridtest.RequireBlames(t, err, wrong.kind, "halo: New", 2, wrong.text)
 		}
 
 		same := halo.Spec{Width: []int{1, 1}, Periodic: make([]bool, 2*(c.Rank()%2))}
-		requireInStep(ctx, t, owned(halo.New(ctx, c, strips, same))(t).Comm())
+		ranktest.RequireInStep(ctx, t, ranktest.Owned(halo.New(ctx, c, strips, same))(t).Comm())
 	})
 	_, err := halo.New(t.Context(), nil, strips, faces)
 	require.ErrorIs(t, err, comm.ErrInvalid)
@@ -129,8 +131,8 @@ func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
 
 // Rank 1 gives up before the others have called.
 func TestAnEndedContextStrandsNobody(t *testing.T) {
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		side := owned(c.Dup(ctx))(t)
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		side := ranktest.Owned(c.Dup(ctx))(t)
 		if c.Rank() == 1 {
 			ended, cancel := context.WithCancel(ctx)
 			cancel()
@@ -139,9 +141,9 @@ func TestAnEndedContextStrandsNobody(t *testing.T) {
 		}
 		require.NoError(t, side.Barrier(ctx))
 		if c.Rank() != 1 {
-			owned(halo.New(ctx, c, strips, faces))(t)
+			ranktest.Owned(halo.New(ctx, c, strips, faces))(t)
 		}
-		requireInStep(ctx, t, c)
+		ranktest.RequireInStep(ctx, t, c)
 	})
 }
 

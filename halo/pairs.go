@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/layout"
 )
 
@@ -75,11 +76,11 @@ func (s Spec) pairs(l layout.Layout, rank int) ([]distributor.BoxPair, error) {
 	visit = func(axis, peer int, ghost bool) {
 		if axis == axes {
 			if ghost {
-				extent := inMemory(cells, l.Order)
+				extent := grid.InMemory(cells, l.Order)
 				pairs = append(pairs, distributor.BoxPair{
 					Rank: peer,
-					Src:  distributor.Box{Start: inMemory(src, l.Order), Extent: extent},
-					Dst:  distributor.Box{Start: inMemory(dst, l.Order), Extent: extent},
+					Src:  distributor.Box{Start: grid.InMemory(src, l.Order), Extent: extent},
+					Dst:  distributor.Box{Start: grid.InMemory(dst, l.Order), Extent: extent},
 				})
 			}
 			return

@@ -12,6 +12,8 @@ import (
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/halo"
+	"github.com/ferrycomm/ferry/internal/grid/gridtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/op"
@@ -32,7 +34,7 @@ func cells(l layout.Layout, s halo.Spec, rank int) (all []cell) {
 		padded.Extent[axis] += 2 * width
 	}
 	home := make([]int, len(l.Shape))
-	for at := range points(padded, l.Order) {
+	for at := range gridtest.Points(padded, l.Order) {
 		outside, exists := 0, true
 		for axis, x := range at {
 			if x < own.Start[axis] || x >= own.Start[axis]+own.Extent[axis] {
@@ -46,7 +48,7 @@ func cells(l layout.Layout, s halo.Spec, rank int) (all []cell) {
 		}
 		c := cell{ghost: outside > 0}
 		if exists && (outside < 2 || s.Corners) {
-			c.number = number(home, l.Shape)
+			c.number = gridtest.Number(home, l.Shape)
 		}
 		all = append(all, c)
 	}
@@ -81,7 +83,7 @@ func expect(l layout.Layout, s halo.Spec, rank int, reverse bool) (before, after
 
 // round is one exchange, and what it should do on this rank.
 type round struct {
-	trial
+	gridtest.Trial
 	layout        layout.Layout
 	spec          halo.Spec
 	op            op.Op
@@ -90,39 +92,39 @@ type round struct {
 
 // field returns a padded view as a field, and the check of every element that follows the exchange.
 func field[T any](r round, values int, as func(int) T) (distributor.Field, func()) {
-	a := place(r.trial, items(r.before, values, as), itemShape(halo.PaddedShape(r.layout, r.spec, r.c.Rank()), values))
+	a := gridtest.Place(r.Trial, gridtest.Items(r.before, values, as), gridtest.ItemShape(halo.PaddedShape(r.layout, r.spec, r.Comm.Rank()), values))
 	return distributor.Pair(a.View, a.View, r.op), func() {
-		testkit.RequireSameBits(r.t, items(r.after, values, as), a.Values(), r.layout, r.spec, r.op)
+		testkit.RequireSameBits(r.T, gridtest.Items(r.after, values, as), a.Values(), r.layout, r.spec, r.op)
 	}
 }
 
 // verify runs one exchange of a field for each kind: elements of 4, 8 or 16 bytes.
-func (k trial) verify(ctx context.Context, l layout.Layout, s halo.Spec, reverse bool, values int, kinds ...int) {
-	p, r := owned(halo.New(ctx, k.c, l, s, k.sendType()))(k.t), round{trial: k, layout: l, spec: s}
-	if r.before, r.after = expect(l, s, k.c.Rank(), reverse); reverse {
+func verify(ctx context.Context, k gridtest.Trial, l layout.Layout, s halo.Spec, reverse bool, values int, kinds ...int) {
+	p, r := ranktest.Owned(halo.New(ctx, k.Comm, l, s, k.SendType()))(k.T), round{Trial: k, layout: l, spec: s}
+	if r.before, r.after = expect(l, s, k.Comm.Rank(), reverse); reverse {
 		p, r.op = p.Reverse(), op.Sum
 	}
 	fields, checks := make([]distributor.Field, len(kinds)), make([]func(), len(kinds))
 	for i, kind := range kinds {
 		switch kind {
 		case 0:
-			fields[i], checks[i] = field(r, values, asInt32)
+			fields[i], checks[i] = field(r, values, gridtest.AsInt32)
 		case 1:
-			fields[i], checks[i] = field(r, values, asFloat64)
+			fields[i], checks[i] = field(r, values, gridtest.AsFloat64)
 		default:
-			fields[i], checks[i] = field(r, values, asComplex128)
+			fields[i], checks[i] = field(r, values, gridtest.AsComplex128)
 		}
 	}
-	k.exchange(ctx, p, k.shared.IntN(2) == 0, fields...)
+	k.Exchange(ctx, p, k.Shared.IntN(2) == 0, fields...)
 	for _, check := range checks {
 		check()
 	}
 }
 
 func TestEveryGhostTakesTheCellThatItStandsFor(t *testing.T) {
-	onEachSize(t, 3, func(ctx context.Context, k trial) {
-		r, axes := k.shared, 1+k.shared.IntN(6)
-		l := randomLayout(r, randomShape(r, axes, 2+r.IntN(60)), k.c.Size())
+	gridtest.OnEachSize(t, 3, func(ctx context.Context, k gridtest.Trial) {
+		r, axes := k.Shared, 1+k.Shared.IntN(6)
+		l := gridtest.RandomLayout(r, gridtest.RandomShape(r, axes, 2+r.IntN(60)), k.Comm.Size())
 		s := halo.Spec{Width: make([]int, axes), Periodic: make([]bool, axes), Corners: r.IntN(2) == 0}
 		room := 300 // for the padded block, which grows fast with the number of axes
 		for _, axis := range r.Perm(axes) {
@@ -132,7 +134,7 @@ func TestEveryGhostTakesTheCellThatItStandsFor(t *testing.T) {
 		if !slices.Contains(s.Periodic, true) {
 			s.Periodic = nil
 		}
-		k.verify(ctx, l, s, r.IntN(3) == 0, max(1, r.IntN(4)), r.Perm(3)[:max(1, r.IntN(4))]...)
+		verify(ctx, k, l, s, r.IntN(3) == 0, max(1, r.IntN(4)), r.Perm(3)[:max(1, r.IntN(4))]...)
 	})
 }
 
@@ -140,10 +142,10 @@ func TestCornersOfSixAxes(t *testing.T) {
 	l := layout.Layout{Shape: []int{2, 1, 3, 1, 1, 2}, Parts: []int{1, 1, 2, 1, 1, 1}, Order: []int{4, 0, 5, 2, 1, 3}}
 	s := halo.Spec{Width: slices.Repeat([]int{1}, 6), Periodic: slices.Repeat([]bool{true}, 6), Corners: true}
 	for _, setup := range commtest.Setups() {
-		if plain(setup) {
+		if ranktest.Plain(setup) {
 			setup.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-				newTrial(t, c, setup, 0).verify(ctx, l, s, false, 1, 0)
-				newTrial(t, c, setup, 1).verify(ctx, l, s, true, 1, 1)
+				verify(ctx, gridtest.NewTrial(t, c, setup, 0), l, s, false, 1, 0)
+				verify(ctx, gridtest.NewTrial(t, c, setup, 1), l, s, true, 1, 1)
 			})
 		}
 	}
@@ -151,38 +153,38 @@ func TestCornersOfSixAxes(t *testing.T) {
 
 func TestLargerBlocks(t *testing.T) {
 	for _, setup := range commtest.Setups() {
-		if testing.Short() && !plain(setup) {
+		if testing.Short() && !ranktest.Plain(setup) {
 			continue
 		}
 		setup.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 			for kind := range 3 {
-				k := newTrial(t, c, setup, kind)
-				r := k.shared
+				k := gridtest.NewTrial(t, c, setup, kind)
+				r := k.Shared
 				shape := []int{30 + r.IntN(41), 30 + r.IntN(41), 30 + r.IntN(41)}
 				if setup.Small || setup.Simulated {
 					shape = []int{17 + r.IntN(7), 17 + r.IntN(7), 17 + r.IntN(7)}
 				}
 				s := halo.Spec{Width: []int{1, 2, 1}, Periodic: []bool{true, true, r.IntN(2) == 0}, Corners: r.IntN(2) == 0}
-				k.verify(ctx, randomLayout(r, shape, c.Size()), s, r.IntN(3) == 0, 1, kind)
+				verify(ctx, k, gridtest.RandomLayout(r, shape, c.Size()), s, r.IntN(3) == 0, 1, kind)
 			}
 		})
 	}
 }
 
 func TestInteriorIsTheRanksOwnBlock(t *testing.T) {
-	on(t, 1, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 1, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		r := testkit.Seeded(t)
 		for range 50 {
-			l, s := randomLayout(r, randomShape(r, 3, 60), 6), halo.Spec{Width: r.Perm(3)}
+			l, s := gridtest.RandomLayout(r, gridtest.RandomShape(r, 3, 60), 6), halo.Spec{Width: r.Perm(3)}
 			rank, want := r.IntN(6), []int{}
-			for at := range points(l.Block(rank), l.Order) {
-				want = append(want, number(at, l.Shape))
+			for at := range gridtest.Points(l.Block(rank), l.Order) {
+				want = append(want, gridtest.Number(at, l.Shape))
 			}
 			padded, _ := expect(l, s, rank, false)
-			a := dense(t, c, items(padded, 2, asInt32), append(halo.PaddedShape(l, s, rank), 2)...)
+			a := ranktest.Dense(t, c, gridtest.Items(padded, 2, gridtest.AsInt32), append(halo.PaddedShape(l, s, rank), 2)...)
 			inside := testkit.Must(halo.Interior(a.View, l, s))(t)
 			require.Equal(t, append(l.LocalShape(rank), 2), inside.Shape())
-			testkit.RequireSameBits(t, items(want, 2, asInt32), testkit.Must(buffers.Download(ctx, c.Stream(), inside))(t))
+			testkit.RequireSameBits(t, gridtest.Items(want, 2, gridtest.AsInt32), testkit.Must(buffers.Download(ctx, c.Stream(), inside))(t))
 		}
 	})
 }

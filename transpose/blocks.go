@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/layout"
 )
@@ -46,16 +47,16 @@ func FromBlocks(ctx context.Context, c *comm.Comm, to, from Local, opts ...distr
 		wanted = to.pack()
 	}
 	all, err := gather(ctx, c, wanted)
-	var s share
+	var s grid.Share
 	if failure = cmp.Or(failure, err); failure == nil {
-		s = share{dstShape: to.shape(), srcShape: from.shape(), terms: fmt.Sprintf("the boxes have %d axes", wanted.axes)}
+		s = grid.Share{DstShape: to.shape(), SrcShape: from.shape(), Terms: fmt.Sprintf("the boxes have %d axes", wanted.axes)}
 		for rank := range all {
 			if all[rank].axes == wanted.axes {
-				s.pairs = appendCommon(s.pairs, rank, all[rank].unpack(), from)
+				s.Pairs = appendCommon(s.Pairs, rank, all[rank].unpack(), from)
 			}
 		}
 	}
-	p, err := s.build(ctx, c, failure, opts)
+	p, err := s.Build(ctx, c, failure, opts)
 	return p, fault.In(name, err)
 }
 
@@ -96,10 +97,10 @@ func identity(n int) []int {
 	return axes
 }
 
-func (l Local) shape() []int { return inMemory(l.Extent, l.Order) }
+func (l Local) shape() []int { return grid.InMemory(l.Extent, l.Order) }
 
 // order returns Order, with the default written out.
-func (l Local) order() []int { return inMemory(identity(len(l.Start)), l.Order) }
+func (l Local) order() []int { return grid.InMemory(identity(len(l.Start)), l.Order) }
 
 // box returns where a part of the block lies in its view.
 func (l Local) box(part layout.Block) distributor.Box {
@@ -107,7 +108,7 @@ func (l Local) box(part layout.Block) distributor.Box {
 	for axis, start := range l.Start {
 		offset[axis] -= start
 	}
-	return distributor.Box{Start: inMemory(offset, l.Order), Extent: inMemory(part.Extent, l.Order)}
+	return distributor.Box{Start: grid.InMemory(offset, l.Order), Extent: grid.InMemory(part.Extent, l.Order)}
 }
 
 // appendCommon appends the pair that sends a rank the points that are in both boxes, if any.

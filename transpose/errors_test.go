@@ -10,6 +10,8 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/grid/gridtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/transpose"
 )
@@ -35,7 +37,7 @@ func local(start, extent []int, order ...int) transpose.Local {
 func TestOneRanksWrongLayoutFailsOnAll(t *testing.T) {
 	const differ = "the arguments differ from those of rank 0: to has shape "
 	line := layout.Layout{Shape: []int{36}, Parts: []int{3}}
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, wrong := range []struct {
 			to, from layout.Layout
 			kind     error
@@ -52,24 +54,24 @@ func TestOneRanksWrongLayoutFailsOnAll(t *testing.T) {
 			for rank := 1; rank < c.Size(); rank++ {
 				p, err := transpose.New(ctx, c, onRank(c, rank, wrong.to, byColumns), onRank(c, rank, wrong.from, byRows))
 				require.Nil(t, p)
-				requireBlames(t, err, wrong.kind, "transpose: New", rank, wrong.text)
+				gridtest.RequireBlames(t, err, wrong.kind, "transpose: New", rank, wrong.text)
 			}
 		}
 
 		_, err := transpose.New(ctx, c, onRank(c, 0, byRows, byColumns), byRows)
-		requireBlames(t, err, comm.ErrMismatch, "transpose: New", 1, differ)
+		gridtest.RequireBlames(t, err, comm.ErrMismatch, "transpose: New", 1, differ)
 		_, err = transpose.New(ctx, c, byColumns, byRows, distributor.WithSendType(onRank(c, 2, distributor.Send, distributor.Alltoall)))
-		requireBlames(t, err, comm.ErrMismatch, "transpose: New", 2, "the options differ")
+		gridtest.RequireBlames(t, err, comm.ErrMismatch, "transpose: New", 2, "the options differ")
 		deep := layout.Layout{Shape: slices.Repeat([]int{3}, 9), Parts: []int{3, 1, 1, 1, 1, 1, 1, 1, 1}}
 		_, err = transpose.New(ctx, c, deep, deep)
-		requireBlames(t, err, comm.ErrInvalid, "transpose: New", 0, "the shape has 9 axes")
-		requireInStep(ctx, t, c)
+		gridtest.RequireBlames(t, err, comm.ErrInvalid, "transpose: New", 0, "the shape has 9 axes")
+		ranktest.RequireInStep(ctx, t, c)
 	})
 }
 
 func TestOneRanksWrongBoxFailsOnAll(t *testing.T) {
 	line := local([]int{0}, []int{4})
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, wrong := range []struct {
 			to, from transpose.Local
 			kind     error
@@ -87,9 +89,9 @@ func TestOneRanksWrongBoxFailsOnAll(t *testing.T) {
 		} {
 			p, err := transpose.FromBlocks(ctx, c, onRank(c, 2, wrong.to, square), onRank(c, 2, wrong.from, square))
 			require.Nil(t, p)
-			requireBlames(t, err, wrong.kind, "transpose: FromBlocks", 2, wrong.text)
+			gridtest.RequireBlames(t, err, wrong.kind, "transpose: FromBlocks", 2, wrong.text)
 		}
-		requireInStep(ctx, t, c)
+		ranktest.RequireInStep(ctx, t, c)
 	})
 }
 
@@ -102,18 +104,18 @@ func TestWrongPencils(t *testing.T) {
 	require.ErrorIs(t, err, comm.ErrInvalid)
 
 	const call = "transpose: TimePencils"
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		_, _, err := transpose.TimePencils[float64](ctx, c, onRank(c, 2, [3]int{4, -4, 4}, cube))
-		requireBlames(t, err, comm.ErrInvalid, call, 2, "Shape [4 -4 4] has a negative extent")
+		gridtest.RequireBlames(t, err, comm.ErrInvalid, call, 2, "Shape [4 -4 4] has a negative extent")
 		_, _, err = transpose.TimePencils[float64](ctx, c, onRank(c, 1, [3]int{4, 5, 4}, cube))
-		requireBlames(t, err, comm.ErrMismatch, call, 1, "the arguments differ from those of rank 0: the array is float64[4 5 4]")
+		gridtest.RequireBlames(t, err, comm.ErrMismatch, call, 1, "the arguments differ from those of rank 0: the array is float64[4 5 4]")
 		_, _, err = onRank(c, 2, transpose.TimePencils[float32], transpose.TimePencils[float64])(ctx, c, cube)
-		requireBlames(t, err, comm.ErrMismatch, call, 2, "the arguments differ")
+		gridtest.RequireBlames(t, err, comm.ErrMismatch, call, 2, "the arguments differ")
 		_, _, err = transpose.TimePencils[float64](ctx, c, cube, distributor.WithSendType(onRank(c, 2, 99, distributor.Default)))
-		requireBlames(t, err, comm.ErrInvalid, call, 2, "")
+		gridtest.RequireBlames(t, err, comm.ErrInvalid, call, 2, "")
 		_, _, err = transpose.TimePencils[*int](ctx, c, cube)
-		requireBlames(t, err, comm.ErrInvalid, call, 0, "")
-		requireInStep(ctx, t, c)
+		gridtest.RequireBlames(t, err, comm.ErrInvalid, call, 0, "")
+		ranktest.RequireInStep(ctx, t, c)
 	})
 }
 
@@ -128,8 +130,8 @@ func TestANilCommIsAnError(t *testing.T) {
 
 // Rank 1 gives up before the others have called.
 func TestAnEndedContextStrandsNobody(t *testing.T) {
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		side := owned(c.Dup(ctx))(t)
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		side := ranktest.Owned(c.Dup(ctx))(t)
 		ended, cancel := context.WithCancel(ctx)
 		cancel()
 		others := func(call func(context.Context) error) (err error) {
@@ -140,7 +142,7 @@ func TestAnEndedContextStrandsNobody(t *testing.T) {
 			if c.Rank() != 1 {
 				err = call(ctx)
 			}
-			requireInStep(ctx, t, c)
+			ranktest.RequireInStep(ctx, t, c)
 			return err
 		}
 		require.NoError(t, others(func(ctx context.Context) error {
@@ -177,12 +179,12 @@ func (e endsWhenAsked) Err() error {
 }
 
 func TestAContextThatEndsDuringTimingStopsAllRanks(t *testing.T) {
-	on(t, 3, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		inner, cancel := context.WithCancel(ctx)
 		defer cancel()
 		late := endsWhenAsked{inner, cancel}
 		_, _, err := transpose.TimePencils[float64](onRank[context.Context](c, 1, late, ctx), c, [3]int{4, 4, 4})
 		require.ErrorContains(t, err, onRank(c, 1, "TimePencils: context canceled", "TimePencils: rank 1: context canceled"))
-		requireInStep(ctx, t, c)
+		ranktest.RequireInStep(ctx, t, c)
 	})
 }

@@ -2,6 +2,7 @@ package transpose
 
 import (
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/layout"
 )
 
@@ -30,7 +31,7 @@ func pencils(shape [3]int, rows, columns int) (all [3]layout.Layout, err error) 
 		all[i] = layout.Layout{Shape: own[:], Parts: parts, Order: []int{(i + 1) % 3, (i + 2) % 3, i}}
 	}
 	if err := all[0].Validate(); err != nil {
-		return [3]layout.Layout{}, cause(err)
+		return [3]layout.Layout{}, grid.Cause(err)
 	}
 	return all, nil
 }

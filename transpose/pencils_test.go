@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 	"github.com/ferrycomm/ferry/transpose"
@@ -31,7 +32,7 @@ func TestPencilsTalkWithinARowOrAColumn(t *testing.T) {
 		rows, columns := grid[0], grid[1]
 		pencils := testkit.Must(transpose.Pencils([3]int{7, 5, 9}, rows, columns))(t)
 		t.Run(fmt.Sprintf("%dx%d", rows, columns), func(t *testing.T) {
-			on(t, rows*columns, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			ranktest.On(t, rows*columns, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 				var row, column []int
 				for rank := range c.Size() {
 					if rank/columns == c.Rank()/columns {
@@ -41,13 +42,13 @@ func TestPencilsTalkWithinARowOrAColumn(t *testing.T) {
 						column = append(column, rank)
 					}
 				}
-				src := dense(t, c, numbers(pencils[0], c.Rank()), pencils[0].LocalShape(c.Rank())...)
+				src := ranktest.Dense(t, c, numbers(pencils[0], c.Rank()), pencils[0].LocalShape(c.Rank())...)
 				for i, peers := range [][]int{column, row} {
-					p := owned(transpose.New(ctx, c, pencils[i+1], pencils[i]))(t)
+					p := ranktest.Owned(transpose.New(ctx, c, pencils[i+1], pencils[i]))(t)
 					require.Equal(t, peers, ranksOf(p.Sends()))
 					require.Equal(t, peers, ranksOf(p.Recvs()))
 					want := numbers(pencils[i+1], c.Rank())
-					dst := dense(t, c, make([]int, len(want)), p.DstShape()...)
+					dst := ranktest.Dense(t, c, make([]int, len(want)), p.DstShape()...)
 					require.NoError(t, distributor.Do(ctx, p, dst.View, src.View, op.Replace))
 					require.Equal(t, want, dst.Values())
 					src = dst
@@ -60,7 +61,7 @@ func TestPencilsTalkWithinARowOrAColumn(t *testing.T) {
 func TestTimePencilsGivesAllRanksOneGrid(t *testing.T) {
 	for _, ranks := range []int{1, 4} {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
-			on(t, ranks, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			ranktest.On(t, ranks, ranktest.Plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 				rows, columns, err := transpose.TimePencils[complex128](ctx, c, [3]int{6, 3, 5})
 				require.NoError(t, err)
 				require.Equal(t, c.Size(), rows*columns)

@@ -11,6 +11,8 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/grid/gridtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/op"
@@ -18,7 +20,7 @@ import (
 )
 
 func TestSetUpDoesNotGrowWithTheArray(t *testing.T) {
-	on(t, 4, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		allocated := func(shape [3]int) int {
 			pencils := testkit.Must(transpose.Pencils(shape, 2, 2))(t)
 			mine := func(i int) transpose.Local {
@@ -27,8 +29,8 @@ func TestSetUpDoesNotGrowWithTheArray(t *testing.T) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			for _, p := range []*distributor.Plan{
-				owned(transpose.New(ctx, c, pencils[1], pencils[0]))(t),
-				owned(transpose.FromBlocks(ctx, c, mine(1), mine(0)))(t),
+				ranktest.Owned(transpose.New(ctx, c, pencils[1], pencils[0]))(t),
+				ranktest.Owned(transpose.FromBlocks(ctx, c, mine(1), mine(0)))(t),
 			} {
 				require.Len(t, p.Sends(), 2)
 				require.Equal(t, shape[0]*shape[1]*shape[2]/8, p.Sends()[0].Count)
@@ -45,13 +47,13 @@ func TestMoreThan2To31Elements(t *testing.T) {
 	if testing.Short() {
 		t.Skip("moves 8 GiB")
 	}
-	on(t, 2, func(s commtest.Setup) bool { return plain(s) && s.GPU && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, func(s commtest.Setup) bool { return ranktest.Plain(s) && s.GPU && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		require.Greater(t, transposeLopsided(ctx, t, c, []int{1300, 1291, 1297}), 1<<31)
 	})
 }
 
 func TestNearlyAllInOneMessage(t *testing.T) {
-	on(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, ranktest.Plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		require.Equal(t, 16*15*7, transposeLopsided(ctx, t, c, []int{20, 19, 7}))
 	})
 }
@@ -74,15 +76,15 @@ func transposeLopsided(ctx context.Context, t testing.TB, c *comm.Comm, shape []
 	plane := freed(buffers.NewPinned[uint32](s, shape[1], shape[2]))
 	data, block := testkit.Must(plane.Data())(t), from.Block(c.Rank())
 	for x := range block.Extent[0] {
-		first := number([]int{block.Start[0] + x, 0, 0}, shape)
+		first := gridtest.Number([]int{block.Start[0] + x, 0, 0}, shape)
 		for i := range data {
 			data[i] = uint32(first + i)
 		}
 		require.NoError(t, buffers.Copy(s, src.Index(0, x), plane))
 	}
 
-	p := owned(transpose.New(ctx, c, to, from))(t)
-	require.NoError(t, owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t).Do(ctx))
+	p := ranktest.Owned(transpose.New(ctx, c, to, from))(t)
+	require.NoError(t, ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t).Do(ctx))
 
 	plane = freed(buffers.NewPinned[uint32](s, shape[2], shape[0]))
 	data, block = testkit.Must(plane.Data())(t), to.Block(c.Rank())
@@ -90,7 +92,7 @@ func transposeLopsided(ctx context.Context, t testing.TB, c *comm.Comm, shape []
 	for y := range block.Extent[1] {
 		require.NoError(t, buffers.Copy(s, plane, dst.Index(0, y)))
 		for z := range shape[2] {
-			want := uint32(number([]int{0, block.Start[1] + y, z}, shape))
+			want := uint32(gridtest.Number([]int{0, block.Start[1] + y, z}, shape))
 			for x, got := range data[z*shape[0]:][:shape[0]] {
 				if got != want {
 					t.Fatalf("element (%d, %d, %d) is %d, not %d", x, block.Start[1]+y, z, got, want)

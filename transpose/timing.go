@@ -15,6 +15,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/op"
@@ -61,10 +62,10 @@ func TimePencils[T any](ctx context.Context, c *comm.Comm, shape [3]int, opts ..
 // assemble is agree, except that it succeeds on all ranks or on none, even if a
 // context ends. After it, all are present, and can wait for each other without one.
 func assemble(ctx context.Context, c *comm.Comm, terms string, failure error) error {
-	if failure = agree(ctx, c, terms, failure); failure == nil {
+	if failure = grid.Agree(ctx, c, terms, failure); failure == nil {
 		ctx = context.WithoutCancel(ctx)
 	}
-	return agree(ctx, c, "", failure)
+	return grid.Agree(ctx, c, "", failure)
 }
 
 // trial is the bound transposes of one grid.
@@ -89,7 +90,7 @@ func timeGrid[T any](caller context.Context, c *comm.Comm, shape [3]int, rows in
 		return 0, err
 	}
 	if err = t.bind(ctx, layouts, views, opts); err != nil {
-		return 0, cause(err)
+		return 0, grid.Cause(err)
 	}
 	shortest := time.Duration(math.MaxInt64)
 	for range timedBatches {
@@ -116,12 +117,12 @@ func (t *trial[T]) allocate(layouts [3]layout.Layout) (views [3]buffers.View[T],
 	}
 	for i, n := range []int{max(points[0], points[2]), points[1]} {
 		if t.arrays[i], err = buffers.New[T](t.c.Stream(), n); err != nil {
-			return views, cause(err)
+			return views, grid.Cause(err)
 		}
 	}
 	for i := range views {
 		if views[i], err = t.arrays[i%2].Slice(0, 0, points[i]).Reshape(shapes[i]...); err != nil {
-			return views, cause(err)
+			return views, grid.Cause(err)
 		}
 	}
 	return views, nil

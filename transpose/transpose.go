@@ -21,6 +21,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/grid"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/layout"
 )
@@ -33,24 +34,24 @@ func New(ctx context.Context, c *comm.Comm, to, from layout.Layout, opts ...dist
 	if err := (*group.Comm)(c).Check(); err != nil {
 		return nil, fault.In(name, err)
 	}
-	var s share
+	var s grid.Share
 	failure := checkLayouts(to, from, c.Size())
 	if failure == nil {
 		mine := Local{from.Block(c.Rank()), from.Order}
-		s = share{
-			dstShape: to.LocalShape(c.Rank()), srcShape: mine.shape(), pairs: pairsFor(to, mine),
-			terms: fmt.Sprintf("to has %v; from has %v", to, from),
+		s = grid.Share{
+			DstShape: to.LocalShape(c.Rank()), SrcShape: mine.shape(), Pairs: pairsFor(to, mine),
+			Terms: fmt.Sprintf("to has %v; from has %v", to, from),
 		}
 	}
-	p, err := s.build(ctx, c, failure, opts)
+	p, err := s.Build(ctx, c, failure, opts)
 	return p, fault.In(name, err)
 }
 
 func checkLayouts(to, from layout.Layout, ranks int) error {
-	if err := checkLayout(to, ranks); err != nil {
+	if err := grid.CheckLayout(to, ranks); err != nil {
 		return fmt.Errorf("to: %w", err)
 	}
-	if err := checkLayout(from, ranks); err != nil {
+	if err := grid.CheckLayout(from, ranks); err != nil {
 		return fmt.Errorf("from: %w", err)
 	}
 	if !slices.Equal(to.Shape, from.Shape) {

@@ -1,4 +1,6 @@
-package halo
+// Package grid is what packages transpose and halo share: building a plan from
+// boxes once all ranks are known to have passed the same arguments.
+package grid
 
 import (
 	"cmp"
@@ -15,31 +17,31 @@ import (
 	"github.com/ferrycomm/ferry/layout"
 )
 
-// share is a rank's part of a plan.
-type share struct {
-	dstShape, srcShape []int
-	pairs              []distributor.BoxPair
-	// terms describes the arguments that must be the same on all ranks.
-	terms string
+// Share is a rank's part of a plan.
+type Share struct {
+	DstShape, SrcShape []int
+	Pairs              []distributor.BoxPair
+	// Terms describes the arguments that must be the same on all ranks.
+	Terms string
 }
 
-// build makes the plan, unless some rank passes a failure or other terms.
+// Build makes the plan, unless some rank passes a failure or other terms.
 //
 // The ranks compare notes last, so that each reaches FromBoxes without a wait that
 // its context could end, and c's order of collectives holds whatever happens.
-func (s share) build(ctx context.Context, c *comm.Comm, failure error, opts []distributor.Option) (*distributor.Plan, error) {
+func (s Share) Build(ctx context.Context, c *comm.Comm, failure error, opts []distributor.Option) (*distributor.Plan, error) {
 	if failure != nil {
-		s = share{dstShape: []int{0}, srcShape: []int{0}}
+		s = Share{DstShape: []int{0}, SrcShape: []int{0}}
 	}
-	p, err := distributor.FromBoxes(ctx, c, s.dstShape, s.srcShape, s.pairs, opts...)
-	if err = cmp.Or(agree(ctx, c, s.terms, failure), cause(err)); err != nil {
+	p, err := distributor.FromBoxes(ctx, c, s.DstShape, s.SrcShape, s.Pairs, opts...)
+	if err = cmp.Or(Agree(ctx, c, s.Terms, failure), Cause(err)); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
 
-// cause takes the name of the call off another package's error.
-func cause(err error) error { return cmp.Or(errors.Unwrap(err), err) }
+// Cause takes the name of the call off another package's error.
+func Cause(err error) error { return cmp.Or(errors.Unwrap(err), err) }
 
 // ballot sums up the terms of a set of ranks.
 type ballot struct {
@@ -61,9 +63,9 @@ func (a ballot) merge(b ballot) ballot {
 	return a
 }
 
-// agree returns, on every rank, the lowest rank's failure, or else an error for the
+// Agree returns, on every rank, the lowest rank's failure, or else an error for the
 // lowest whose terms are not those of rank 0. The context ends only the wait.
-func agree(ctx context.Context, c *comm.Comm, terms string, failure error) error {
+func Agree(ctx context.Context, c *comm.Comm, terms string, failure error) error {
 	g := (*group.Comm)(c).Child()
 	_, err := group.Detach(ctx, func(ctx context.Context) (struct{}, error) {
 		all := ballot{sha256.Sum256([]byte(terms)), g.Rank(), nobody}
@@ -82,10 +84,10 @@ func agree(ctx context.Context, c *comm.Comm, terms string, failure error) error
 	return err
 }
 
-// checkLayout reports whether a layout is valid and has a block for each rank.
-func checkLayout(l layout.Layout, ranks int) error {
+// CheckLayout reports whether a layout is valid and has a block for each rank.
+func CheckLayout(l layout.Layout, ranks int) error {
 	if err := l.Validate(); err != nil {
-		return cause(err)
+		return Cause(err)
 	}
 	if l.Ranks() != ranks {
 		return fault.Invalid("Parts %v makes %d blocks, but there are %d ranks", l.Parts, l.Ranks(), ranks)
@@ -93,8 +95,8 @@ func checkLayout(l layout.Layout, ranks int) error {
 	return nil
 }
 
-// inMemory returns values that are given by global axis in memory order.
-func inMemory(values, order []int) []int {
+// InMemory returns values that are given by global axis in memory order.
+func InMemory(values, order []int) []int {
 	arranged := make([]int, len(values))
 	copy(arranged, values)
 	for i, axis := range order {
