@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/examples/internal/program"
 	"github.com/ferrycomm/ferry/op"
 )
 
@@ -25,7 +26,7 @@ func (s *solver) solve(ctx context.Context, tolerance float64, maxIterations int
 	}
 	rz, normB := dots[0], math.Sqrt(dots[1])
 	if normB == 0 {
-		return 0, 0, sharedErrorf("the norm of b = A times ones is 0: the matrix is empty, singular or too small in scale")
+		return 0, 0, program.SharedErrorf("the norm of b = A times ones is 0: the matrix is empty, singular or too small in scale")
 	}
 
 	for iteration := 1; ; iteration++ {
@@ -36,7 +37,7 @@ func (s *solver) solve(ctx context.Context, tolerance float64, maxIterations int
 			return 0, 0, err
 		}
 		if dots[0] <= 0 {
-			return 0, 0, sharedErrorf("breakdown in iteration %d: p·Ap is %g, so the matrix is not positive definite", iteration, dots[0])
+			return 0, 0, program.SharedErrorf("breakdown in iteration %d: p·Ap is %g, so the matrix is not positive definite", iteration, dots[0])
 		}
 		alpha := rz / dots[0]
 
@@ -54,7 +55,7 @@ func (s *solver) solve(ctx context.Context, tolerance float64, maxIterations int
 			return iteration, residual, nil
 		}
 		if iteration == maxIterations {
-			return 0, 0, sharedErrorf("no convergence in %d iterations: the residual is %.3g, but -tol is %g; "+
+			return 0, 0, program.SharedErrorf("no convergence in %d iterations: the residual is %.3g, but -tol is %g; "+
 				"raise -max-iterations, and check that the matrix is symmetric", iteration, residual, tolerance)
 		}
 
@@ -116,7 +117,7 @@ func (d pendingDots) wait(ctx context.Context) ([]float64, error) {
 	}
 	for _, dot := range d.results {
 		if math.IsNaN(dot) || math.IsInf(dot, 0) {
-			return nil, sharedErrorf("breakdown: a dot product is %g: the matrix is too large in scale, or not positive definite", dot)
+			return nil, program.SharedErrorf("breakdown: a dot product is %g: the matrix is too large in scale, or not positive definite", dot)
 		}
 	}
 	return d.results, nil

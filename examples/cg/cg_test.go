@@ -14,6 +14,8 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/examples/internal/program"
+	"github.com/ferrycomm/ferry/examples/internal/programtest"
 	"github.com/ferrycomm/ferry/internal/testenv"
 )
 
@@ -27,19 +29,9 @@ func TestMain(m *testing.M) {
 	commtest.Main(m)
 }
 
-// onRanks runs body on the setups that can run this package's PTX, and at full speed.
-func onRanks(t *testing.T, ranks int, body commtest.Body) {
-	t.Helper()
-	for _, s := range commtest.Setups() {
-		if !s.Simulated && !s.Small {
-			s.Run(t, ranks, body)
-		}
-	}
-}
-
 func solveWith(ctx context.Context, t testing.TB, c *comm.Comm, args ...string) (report, error) {
-	o, err := parseOptions(args)
-	require.NoError(t, err)
+	var o options
+	programtest.Parse(t, &o, args...)
 	return solveProblem(ctx, c, o, nil)
 }
 
@@ -54,7 +46,7 @@ func matrixFile(t *testing.T, body string) string {
 func TestPoisson(t *testing.T) {
 	for _, ghosts := range [][]int{{0}, {144, 288, 288, 144}} {
 		t.Run(fmt.Sprintf("ranks=%d", len(ghosts)), func(t *testing.T) {
-			onRanks(t, len(ghosts), func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			programtest.OnRanks(t, len(ghosts), func(ctx context.Context, t testing.TB, c *comm.Comm) {
 				r, err := solveWith(ctx, t, c, "-side", "12")
 				require.NoError(t, err)
 				again, err := solveWith(ctx, t, c, "-side", "12")
@@ -76,7 +68,7 @@ func TestPoisson(t *testing.T) {
 
 func TestRanksWithoutRows(t *testing.T) {
 	path := matrixFile(t, "2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
-	onRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	programtest.OnRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		r, err := solveWith(ctx, t, c, "-matrix", path)
 		require.NoError(t, err)
 		if c.Rank() == 0 {
@@ -103,7 +95,7 @@ func TestRealMatrices(t *testing.T) {
 			if _, err := os.Stat(path); err != nil {
 				testenv.Missing(t, "matrices", fmt.Sprintf("FERRY_TEST_MATRICES names no folder with this matrix: %v", err))
 			}
-			onRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			programtest.OnRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 				r, err := solveWith(ctx, t, c, "-matrix", path)
 				require.NoError(t, err)
 				if c.Rank() == 0 {
@@ -133,18 +125,18 @@ func TestEveryRankLearnsWhyThereIsNoSolution(t *testing.T) {
 	for i, c := range cases {
 		paths[i] = matrixFile(t, c.matrix)
 	}
-	onRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	programtest.OnRanks(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, path := range paths {
 			_, err := solveWith(ctx, t, c, "-matrix", path, "-max-iterations", "1")
 			assert.ErrorContains(t, err, cases[i].want)
-			assert.ErrorAs(t, err, new(sharedError))
+			assert.ErrorAs(t, err, new(program.SharedError))
 		}
 	})
 }
 
 // The lengths lie around one block of threads, and beyond the largest grid.
 func TestDot(t *testing.T) {
-	onRanks(t, 1, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	programtest.OnRanks(t, 1, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		k, err := newKernels(c.Stream())
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, k.Close()) }()

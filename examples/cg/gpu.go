@@ -6,26 +6,26 @@ import (
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/examples/internal/program"
 )
 
 //go:embed kernels.ptx
 var ptx string
 
 const (
-	threads   = 256  // in a block; THREADS in kernels.cu
-	dotBlocks = 1024 // the most blocks that share a dot product
+	threads   = program.Threads // THREADS in kernels.cu
+	dotBlocks = 1024            // the most blocks that share a dot product
 )
 
 // gpuKernels queues the kernels of kernels.cu on a stream.
 type gpuKernels struct {
-	stream   *device.Stream
-	module   *device.Module
+	module   *program.Module
 	partials vector // a dot product's sum from each block
 	err      error
 }
 
 func newGPUKernels(s *device.Stream) (kernels, error) {
-	module, err := s.Device().Load(ptx)
+	module, err := program.Load(s, ptx)
 	if err != nil {
 		return nil, err
 	}
@@ -33,17 +33,13 @@ func newGPUKernels(s *device.Stream) (kernels, error) {
 	if err != nil {
 		return nil, errors.Join(err, module.Close())
 	}
-	return &gpuKernels{stream: s, module: module, partials: partials}, nil
+	return &gpuKernels{module: module, partials: partials}, nil
 }
 
 // queue launches a kernel on at least n threads.
 func (k *gpuKernels) queue(name string, n int, args ...any) {
-	if k.err != nil {
-		return
-	}
-	var kernel *device.Kernel
-	if kernel, k.err = k.module.Kernel(name); k.err == nil {
-		k.err = kernel.Launch(k.stream, device.Linear(n, threads), args...)
+	if k.err == nil {
+		k.err = k.module.Launch(name, n, args...)
 	}
 }
 

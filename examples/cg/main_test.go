@@ -14,35 +14,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/examples/internal/programtest"
 	"github.com/ferrycomm/ferry/internal/testenv"
 )
 
-// skipUnderLauncher skips a test that runs the whole program, which would finalise the job's MPI.
-func skipUnderLauncher(t *testing.T) {
-	t.Helper()
-	if commtest.Setups()[0].MPI {
-		t.Skip("this test starts its own ranks")
-	}
-}
-
-// runProgram runs cg on goroutine ranks on the CPU.
-func runProgram(t *testing.T, args ...string) (status int, stdout, stderr string) {
-	t.Helper()
-	t.Setenv("FERRY_DEVICE", "cpu")
-	t.Setenv("FERRY_ROUTE", "staged")
-	var out, errs strings.Builder
-	status = run(t.Context(), args, &out, &errs)
-	return status, out.String(), errs.String()
-}
-
 func TestJSON(t *testing.T) {
-	skipUnderLauncher(t)
+	programtest.SkipUnderLauncher(t)
 	for ranks, want := range map[string]string{
 		"1": `{"rows": 64, "nonzeros": 352, "ranks": 1, "device": "cpu", "iterations": 4, "ghosts": [0], "routes": []}`,
 		"2": `{"rows": 64, "nonzeros": 352, "ranks": 2, "device": "cpu", "iterations": 4, "ghosts": [16, 16], "routes": ["staged"]}`,
 	} {
-		status, stdout, stderr := runProgram(t, "-json", "-side", "4", "-ranks", ranks)
+		status, stdout, stderr := programtest.Run(t, run, "-json", "-side", "4", "-ranks", ranks)
 		require.Zero(t, status, stderr)
 		assert.Empty(t, stderr)
 
@@ -59,45 +41,36 @@ func TestJSON(t *testing.T) {
 }
 
 func TestText(t *testing.T) {
-	skipUnderLauncher(t)
-	status, stdout, _ := runProgram(t, "-side", "4")
+	programtest.SkipUnderLauncher(t)
+	status, stdout, _ := programtest.Run(t, run, "-side", "4")
 	assert.Zero(t, status)
 	assert.Contains(t, stdout, "ghosts      16 32 32 16\nroutes      staged\niterations  4\n")
 
-	status, stdout, _ = runProgram(t, "-h")
+	status, stdout, _ = programtest.Run(t, run, "-h")
 	assert.Zero(t, status)
 	assert.Contains(t, stdout, "-max-iterations")
 }
 
 func TestFailuresArePrintedOnce(t *testing.T) {
-	skipUnderLauncher(t)
-	for _, c := range []struct {
-		args   string
-		status int
-		want   string
-	}{
-		{"-ranks 0", 2, "-ranks is 0, but must be at least 1"},
-		{"-side 0", 2, "-side is 0, but must be from 1 to 1290"},
-		{"-side 3000000", 2, "-side is 3000000"},
-		{"-tol 0", 2, "-tol is 0, but must be above 0 and below 1"},
-		{"-tol NaN", 2, "-tol is NaN"},
-		{"-max-iterations 0", 2, "-max-iterations is 0"},
-		{"-matrix=", 2, "-matrix needs a file name"},
-		{"-matrix a.mtx -side 4", 2, "cannot go with -matrix"},
-		{"a.mtx", 2, `unexpected argument "a.mtx"`},
-		{"-fast", 2, "not defined: -fast"},
-		{"-json -matrix absent.mtx", 1, "absent.mtx"},
-		{"-json -side 8 -max-iterations 2", 1, "no convergence in 2 iterations"},
-	} {
-		status, stdout, stderr := runProgram(t, strings.Fields(c.args)...)
-		assert.Equal(t, c.status, status, c.args)
-		assert.Empty(t, stdout, c.args)
-		assert.Equal(t, 1, strings.Count(stderr, c.want), "%s: %s", c.args, stderr)
-	}
+	programtest.SkipUnderLauncher(t)
+	programtest.Fails(t, run, []programtest.Failure{
+		{Args: "-ranks 0", Status: 2, Message: "-ranks is 0, but must be at least 1"},
+		{Args: "-side 0", Status: 2, Message: "-side is 0, but must be from 1 to 1290"},
+		{Args: "-side 3000000", Status: 2, Message: "-side is 3000000"},
+		{Args: "-tol 0", Status: 2, Message: "-tol is 0, but must be above 0 and below 1"},
+		{Args: "-tol NaN", Status: 2, Message: "-tol is NaN"},
+		{Args: "-max-iterations 0", Status: 2, Message: "-max-iterations is 0"},
+		{Args: "-matrix=", Status: 2, Message: "-matrix needs a file name"},
+		{Args: "-matrix a.mtx -side 4", Status: 2, Message: "cannot go with -matrix"},
+		{Args: "a.mtx", Status: 2, Message: `unexpected argument "a.mtx"`},
+		{Args: "-fast", Status: 2, Message: "not defined: -fast"},
+		{Args: "-json -matrix absent.mtx", Status: 1, Message: "absent.mtx"},
+		{Args: "-json -side 8 -max-iterations 2", Status: 1, Message: "no convergence in 2 iterations"},
+	})
 }
 
 func TestAnMPIJobPrintsOnce(t *testing.T) {
-	skipUnderLauncher(t)
+	programtest.SkipUnderLauncher(t)
 	launchers := os.Getenv("FERRY_TEST_MPIRUN")
 	if launchers == "" {
 		testenv.Missing(t, "launchers", "FERRY_TEST_MPIRUN names no launcher")

@@ -2,15 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/examples/internal/program"
 )
 
 // report describes a solved problem.
@@ -58,10 +57,7 @@ func newReport(ctx context.Context, s *solver, sys *system, iterations int, resi
 		return report{}, err
 	}
 
-	r := report{Rows: sys.order, Ranks: c.Size(), Device: "cpu", Iterations: iterations, Residual: residual, Routes: []string{}}
-	if c.Stream().Device().IsGPU() {
-		r.Device = "cuda"
-	}
+	r := report{Rows: sys.order, Ranks: c.Size(), Device: program.Device(c), Iterations: iterations, Residual: residual, Routes: []string{}}
 	for _, part := range shares {
 		r.Nonzeros += part.nonzeros
 		r.MaxError = max(r.MaxError, part.maxError)
@@ -77,14 +73,12 @@ func newReport(ctx context.Context, s *solver, sys *system, iterations int, resi
 	return r, nil
 }
 
-func (r report) writeJSON(w io.Writer) error { return json.NewEncoder(w).Encode(r) }
-
-func (r report) writeText(w io.Writer) error {
+func (r report) String() string {
 	routes := "none"
 	if len(r.Routes) > 0 {
 		routes = strings.Join(r.Routes, ", ")
 	}
-	_, err := fmt.Fprintf(w, `matrix      %d rows, %d nonzeros
+	return fmt.Sprintf(`matrix      %d rows, %d nonzeros
 ranks       %d on %s
 ghosts      %s
 routes      %s
@@ -92,5 +86,4 @@ iterations  %d
 residual    %.2e
 max error   %.2e
 `, r.Rows, r.Nonzeros, r.Ranks, r.Device, strings.Trim(fmt.Sprint(r.Ghosts), "[]"), routes, r.Iterations, r.Residual, r.MaxError)
-	return err
 }

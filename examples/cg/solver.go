@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/examples/internal/program"
 	"github.com/ferrycomm/ferry/op"
 )
 
@@ -26,18 +26,18 @@ type solver struct {
 	totals     []float64 // and, on the host, all ranks' together
 	totalsView vector
 
-	closers []func() error
+	program.Closers
 }
 
 // newSolver puts a system on the device, and binds its ghost exchange. It is collective.
 func newSolver(ctx context.Context, c *comm.Comm, sys *system) (*solver, error) {
 	s := &solver{c: c}
-	err := agree(ctx, c, s.allocate(sys))
+	err := program.Agree(ctx, c, s.allocate(sys))
 	if err == nil {
-		err = fromConstructor(s.bindGhosts(ctx, sys))
+		err = program.FromConstructor(s.bindGhosts(ctx, sys))
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.close())
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -47,13 +47,13 @@ func (s *solver) bindGhosts(ctx context.Context, sys *system) error {
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, plan.Close)
+	s.OnClose(plan.Close)
 
 	ghosts := s.pWithGhosts.Slice(0, s.p.Len(), s.pWithGhosts.Len())
 	if s.ghosts, err = distributor.Bind(ctx, plan, ghosts, s.p, op.Replace); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.ghosts.Close)
+	s.OnClose(s.ghosts.Close)
 	return nil
 }
 
@@ -61,7 +61,7 @@ func (s *solver) allocate(sys *system) (err error) {
 	if s.kernels, err = newKernels(s.c.Stream()); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.kernels.Close)
+	s.OnClose(s.kernels.Close)
 
 	n := len(sys.owned)
 	zeros := make([]float64, n+len(sys.ghosts))
@@ -90,15 +90,7 @@ func (s *solver) allocate(sys *system) (err error) {
 // upload sets *v to a copy of data on the solver's device, until the solver is closed.
 func upload[T any](s *solver, v *buffers.View[T], data []T) (err error) {
 	if *v, err = buffers.Upload(s.c.Stream(), data); err == nil {
-		s.closers = append(s.closers, v.Free)
-	}
-	return err
-}
-
-// close releases everything, last first. It is local.
-func (s *solver) close() (err error) {
-	for _, release := range slices.Backward(s.closers) {
-		err = errors.Join(err, release())
+		s.OnClose(v.Free)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package main
+package program
 
 import (
 	"context"
@@ -10,28 +10,30 @@ import (
 	"github.com/ferrycomm/ferry/op"
 )
 
-// sharedError is an error that all ranks have at the same point, so that they
+// SharedError is an error that all ranks have at the same point, so that they
 // can stop in good order while one of them prints it. Any other error leaves
 // comm.Run, which ends the ranks that would wait for this one.
-type sharedError struct{ error }
+type SharedError struct{ error }
 
-func (e sharedError) Unwrap() error { return e.error }
+// Unwrap returns the cause.
+func (e SharedError) Unwrap() error { return e.error }
 
-func sharedErrorf(format string, args ...any) error {
-	return sharedError{fmt.Errorf(format, args...)}
+// SharedErrorf is fmt.Errorf for an error that every rank makes.
+func SharedErrorf(format string, args ...any) error {
+	return SharedError{fmt.Errorf(format, args...)}
 }
 
-// fromConstructor marks the error of a constructor or Bind as shared if it names
+// FromConstructor marks the error of a constructor or Bind as shared if it names
 // a rank, as those fail on every rank.
-func fromConstructor(err error) error {
+func FromConstructor(err error) error {
 	if errors.As(err, new(*comm.RankError)) && !errors.Is(err, comm.ErrAborted) {
-		return sharedError{err}
+		return SharedError{err}
 	}
 	return err
 }
 
-// agree gives every rank the error of the lowest rank that has one. It is collective.
-func agree(ctx context.Context, c *comm.Comm, mine error) error {
+// Agree gives every rank the error of the lowest rank that has one. It is collective.
+func Agree(ctx context.Context, c *comm.Comm, mine error) error {
 	root, text := c.Size(), ""
 	if mine != nil {
 		root, text = c.Rank(), mine.Error()
@@ -53,5 +55,5 @@ func agree(ctx context.Context, c *comm.Comm, mine error) error {
 	if err := comm.Bcast(ctx, c, view, root); err != nil {
 		return err
 	}
-	return sharedErrorf("%s", message)
+	return SharedErrorf("%s", message)
 }

@@ -1,0 +1,79 @@
+// Package program is what the examples share around their solvers: the command
+// line, the report, the exit status, and stopping all ranks in good order.
+package program
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/ferrycomm/ferry/comm"
+)
+
+// Solve is what each rank runs. Rank 0's report is printed, as its String or as JSON.
+type Solve func(context.Context, *comm.Comm) (report fmt.Stringer, err error)
+
+// Run parses args into o, and then calls solve on every rank. It returns the exit
+// status: 1 if solve failed, and 2 for a wrong command line.
+func Run(ctx context.Context, name string, o Options, args []string, stdout, stderr io.Writer, solve Solve) int {
+	common, err := Parse(o, args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		printOnce(ctx, stdout, usage(name, o))
+		return 0
+	case err != nil:
+		printOnce(ctx, stderr, fmt.Sprintf("%s: %v\n%s", name, err, usage(name, o)))
+		return 2
+	}
+
+	var status atomic.Int32
+	err = comm.Run(ctx, comm.Options{Ranks: common.Ranks}, func(ctx context.Context, c *comm.Comm) error {
+		report, err := solve(ctx, c)
+		switch {
+		case errors.As(err, new(SharedError)):
+			// No rank is left waiting, so there is no need to abort the job.
+			status.Store(1)
+			if c.Rank() == 0 {
+				_, _ = fmt.Fprintf(stderr, "%s: %v\n", name, err)
+			}
+			return nil
+		case err != nil || c.Rank() != 0:
+			return err
+		case common.JSON:
+			return json.NewEncoder(stdout).Encode(report)
+		}
+		_, err = io.WriteString(stdout, report.String())
+		return err
+	})
+	if err != nil {
+		_, _ = fmt.Fprintf(stderr, "%s: %v\n", name, err)
+		return 1
+	}
+	return int(status.Load())
+}
+
+// Device names a rank's device for a report: "cpu" or "cuda".
+func Device(c *comm.Comm) string {
+	if c.Stream().Device().IsGPU() {
+		return "cuda"
+	}
+	return "cpu"
+}
+
+// printOnce prints text from just one of the processes that a launcher may have started.
+func printOnce(ctx context.Context, w io.Writer, text string) {
+	o := comm.Options{Target: comm.TargetCPU, Route: comm.RouteAuto}
+	err := comm.Run(ctx, o, func(_ context.Context, c *comm.Comm) error {
+		if c.Rank() == 0 {
+			_, _ = io.WriteString(w, text)
+		}
+		return nil
+	})
+	if err != nil { // without ranks, nobody knows who is first
+		_, _ = io.WriteString(w, text)
+	}
+}
