@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
-	"github.com/ferrycomm/ferry/op"
 )
 
 // SharedError is an error that all ranks have at the same point, so that they
@@ -34,26 +32,9 @@ func FromConstructor(err error) error {
 
 // Agree gives every rank the error of the lowest rank that has one. It is collective.
 func Agree(ctx context.Context, c *comm.Comm, mine error) error {
-	root, text := c.Size(), ""
-	if mine != nil {
-		root, text = c.Rank(), mine.Error()
+	err := c.Agree(ctx, mine)
+	if blamed := new(*comm.RankError); errors.As(err, blamed) && !errors.Is(err, comm.ErrAborted) {
+		return SharedError{(*blamed).Err}
 	}
-	root, err := comm.AllreduceValue(ctx, c, root, op.Min)
-	if err != nil || root == c.Size() {
-		return err
-	}
-	length, err := comm.BcastValue(ctx, c, len(text), root)
-	if err != nil {
-		return err
-	}
-	message := make([]byte, length)
-	copy(message, text)
-	view, err := buffers.Of(message)
-	if err != nil {
-		return err
-	}
-	if err := comm.Bcast(ctx, c, view, root); err != nil {
-		return err
-	}
-	return SharedErrorf("%s", message)
+	return err
 }
