@@ -108,9 +108,6 @@ func (g *Group) Sends() []*Transfer { return g.out.transfers }
 // Recvs returns the receives.
 func (g *Group) Recvs() []*Transfer { return g.in.transfers }
 
-// Streamed reports whether work on the stream can touch the group's views, so that a round needs a gate.
-func (g *Group) Streamed() bool { return (g.in.class | g.out.class).streamed() }
-
 // Rehearse starts the round that binds the group.
 func (g *Group) Rehearse() {
 	for _, t := range slices.Concat(g.in.transfers, g.out.transfers) {
@@ -174,10 +171,15 @@ func (g *Group) start(s *side, gate *gpu.Fence) {
 // forget drops the fences of the last round.
 func (s *side) forget() {
 	s.gate.Release()
+	s.gate = nil
+	s.dropJoins()
+}
+
+func (s *side) dropJoins() {
 	for _, f := range s.joins {
 		f.Release()
 	}
-	s.gate, s.joins = nil, s.joins[:0]
+	s.joins = s.joins[:0]
 }
 
 func (s *side) join(f *gpu.Fence) {
@@ -228,8 +230,8 @@ func (g *Group) Tail() *gpu.Fence {
 		e.Check(await(in.lane, out.joins))
 		f, err := in.lane.Record()
 		e.Check(err)
-		in.forget()
-		out.forget()
+		in.dropJoins() // but not the gates, which a side that is still running needs
+		out.dropJoins()
 		in.joins = append(in.joins, f)
 	}
 	for _, joins := range [...][]*gpu.Fence{in.joins, out.joins} {

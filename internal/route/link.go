@@ -128,6 +128,15 @@ func (l *link) unmap() error {
 	return errors.Join(errs...)
 }
 
+// hangUp tells the other end of a bound transfer, once, why no further round will come.
+func (t *Transfer) hangUp(cause error) {
+	if l := t.link; !l.closing {
+		l.closing = true
+		t.check(l.unmap())
+		t.postError(header{kind: closed}, cause)
+	}
+}
+
 // unlink closes a transfer that is between rounds, telling the other end why. It
 // reports whether the views are free: exported ones only are once they are unmapped.
 func (t *Transfer) unlink(cause error, sending bool) bool {
@@ -135,11 +144,7 @@ func (t *Transfer) unlink(cause error, sending bool) bool {
 	if !t.bound() {
 		return true
 	}
-	if !l.closing {
-		l.closing = true
-		t.check(l.unmap())
-		t.postError(header{kind: closed}, cause)
-	}
+	t.hangUp(cause)
 	for p := t.inbox.Pop(); p != nil; p = t.inbox.Pop() {
 		if headerOf(p).kind == closed {
 			l.peerErr = cause

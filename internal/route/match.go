@@ -6,7 +6,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/transport"
 )
 
-// Any, as the peer or tag of an open receive, matches all.
+// Any matches all, as the peer or tag of an open receive.
 const Any = -1
 
 // queueKey picks the queue in which an offer meets its receive. Open traffic

@@ -55,8 +55,9 @@ func (t *Transfer) ridesInOffer() bool {
 // stepSend does all that comes before the launch of the group's packing.
 func (t *Transfer) stepSend() {
 	t.readReplies()
-	if t.bound() && t.Fault != nil && !t.offered { // the receiver learns of it when the transfer is closed
+	if t.bound() && t.Fault != nil && !t.offered {
 		t.fail(t.Fault)
+		t.hangUp(t.Fault) // at once, because this rank's round may depend on the receiver's
 	}
 	if l := t.link; l != nil && l.peerErr != nil && (!t.offered || t.awaiting || !t.accepted && t.mode != inline) {
 		t.fail(l.peerErr)
@@ -212,7 +213,7 @@ func (t *Transfer) ship() {
 		if c.stage == travelling {
 			continue
 		}
-		if c.stage == queued || t.mode.bulk() && !(t.accepted && t.offered) || !t.reached(c.fence) {
+		if c.stage == queued || t.mode.bulk() && (!t.accepted || !t.offered) || !t.reached(c.fence) {
 			break
 		}
 		switch {
