@@ -31,20 +31,19 @@ func unwrap(fields []Field) []exchange.Field {
 	return all
 }
 
-func (p *Plan) start(name string, failure error, fields ...Field) (*comm.Request, error) {
+func (p *Plan) start(name string, fields ...Field) (*comm.Request, error) {
 	if err := p.check(); err != nil {
 		return nil, fault.In(name, err)
 	}
-	r, err := exchange.Start(p.plan, name, unwrap(fields), failure)
+	r, err := exchange.Start(p.plan, name, unwrap(fields))
 	return (*comm.Request)(r), err
 }
 
 func (p *Plan) do(ctx context.Context, name string, failure error, fields ...Field) error {
-	r, err := p.start(name, failure, fields...)
-	if err != nil {
-		return err
+	if err := p.check(); err != nil {
+		return fault.In(name, err)
 	}
-	return r.Wait(ctx)
+	return exchange.Do(ctx, p.plan, name, unwrap(fields), failure)
 }
 
 // Do combines the items of src into the slots of dst along the plan's edges. It
@@ -58,7 +57,7 @@ func Do[T any](ctx context.Context, p *Plan, dst, src buffers.View[T], o op.Op) 
 // Until the request ends, src's slots on edges must not change, and dst's must
 // not be used. A wrong view is an error from Wait.
 func Start[T any](p *Plan, dst, src buffers.View[T], o op.Op) (*comm.Request, error) {
-	return p.start("distributor: Start", nil, Pair(dst, src, o))
+	return p.start("distributor: Start", Pair(dst, src, o))
 }
 
 // DoAll is [Do] for several fields, of any types and in any spaces, in one
@@ -69,7 +68,7 @@ func DoAll(ctx context.Context, p *Plan, fields ...Field) error {
 
 // StartAll is [Start] for several fields, as in [DoAll]. It is collective.
 func StartAll(p *Plan, fields ...Field) (*comm.Request, error) {
-	return p.start("distributor: StartAll", nil, fields...)
+	return p.start("distributor: StartAll", fields...)
 }
 
 // Apply is [Do] with op.Replace into a new row-major view, in src's space and with

@@ -18,7 +18,10 @@ import (
 //
 // Every rank runs the same number of rounds. A round has four phases, which Start
 // and Wait take two at a time. If a rank closes its exchange or frees a view, its
-// peers' later rounds fail with comm.ErrClosed.
+// peers' later rounds fail with comm.ErrClosed. Only MPI's collectives cannot learn
+// of that: with [Alltoall] and [Neighbor], a round waits until all ranks post their sends.
+//
+// A nil or zero Exchange describes itself as empty, and running it is an error.
 type Exchange exchange.Bound
 
 func (e *Exchange) impl() *exchange.Bound { return (*exchange.Bound)(e) }
@@ -45,14 +48,14 @@ func BindAll(ctx context.Context, p *Plan, fields ...Field) (*Exchange, error) {
 var errNilExchange = fault.Invalid("the exchange is nil")
 
 func (e *Exchange) post(name string, sides exchange.Sides) error {
-	if e == nil {
+	if e.impl().IsNil() {
 		return fault.In(name, errNilExchange)
 	}
 	return fault.In(name, e.impl().Post(sides))
 }
 
 func (e *Exchange) wait(ctx context.Context, name string, sides exchange.Sides) error {
-	if e == nil {
+	if e.impl().IsNil() {
 		return fault.In(name, errNilExchange)
 	}
 	return fault.In(name, e.impl().Wait(ctx, sides))
@@ -80,7 +83,7 @@ func (e *Exchange) Wait(ctx context.Context) error {
 // Test is Wait without the waiting: it advances the rank's requests, and reports
 // whether the round has ended.
 func (e *Exchange) Test() (bool, error) {
-	if e == nil {
+	if e.impl().IsNil() {
 		return false, fault.In("distributor: Exchange.Test", errNilExchange)
 	}
 	ended, err := e.impl().Test()
@@ -108,12 +111,12 @@ func (e *Exchange) WaitSends(ctx context.Context) error {
 }
 
 // Idle reports whether no round is open. It is local.
-func (e *Exchange) Idle() bool { return e.impl().Idle() }
+func (e *Exchange) Idle() bool { return e.impl().IsNil() || e.impl().Idle() }
 
 // Close ends the exchange. It is local, never waits for a peer and can be
 // repeated. An open round goes on, and the views are released after it.
 func (e *Exchange) Close() error {
-	if e == nil {
+	if e.impl().IsNil() {
 		return nil
 	}
 	return fault.In("distributor: Exchange.Close", e.impl().Close())
@@ -132,6 +135,9 @@ type Message struct {
 }
 
 func (e *Exchange) messages(sending bool) (all []Message) {
+	if e.impl().IsNil() {
+		return nil
+	}
 	for _, m := range e.impl().Messages(sending) {
 		all = append(all, Message{m.Rank, m.Hop, m.Bytes, comm.Route(m.Route), m.Reason})
 	}
@@ -145,13 +151,26 @@ func (e *Exchange) Sends() []Message { return e.messages(true) }
 func (e *Exchange) Recvs() []Message { return e.messages(false) }
 
 // SendType returns the plan's send type, or the one that tuning picked. It is local.
-func (e *Exchange) SendType() SendType { return SendType(e.impl().SendType()) }
+func (e *Exchange) SendType() SendType {
+	if e.impl().IsNil() {
+		return Default
+	}
+	return SendType(e.impl().SendType())
+}
 
 // Traffic counts this rank's messages in the rounds that have ended. It is local.
-func (e *Exchange) Traffic() comm.Traffic { return comm.Traffic(e.impl().Traffic()) }
+func (e *Exchange) Traffic() comm.Traffic {
+	if e.impl().IsNil() {
+		return comm.Traffic{}
+	}
+	return comm.Traffic(e.impl().Traffic())
+}
 
 // String describes this rank's part of the exchange, in a line for each message.
 func (e *Exchange) String() string {
+	if e.impl().IsNil() {
+		return "no exchange"
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "exchange, send type %v", e.SendType())
 	for _, m := range e.Sends() {

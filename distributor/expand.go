@@ -23,11 +23,11 @@ func (p *Plan) Expand(ctx context.Context, srcLengths []int) (*Plan, []int, erro
 		return nil, nil, err
 	}
 	b.checkLengths("srcLengths", srcLengths, p.plan.Src())
-	srcLengths, dstLengths := slices.Clone(srcLengths), make([]int, p.plan.Dst().Items())
+	srcLengths = slices.Clone(srcLengths)
+	dstLengths, err := exchange.Ints(p.plan.Dst().Items())
+	b.fail(err)
 	expanded, err := b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
-		if err := b.moveIndices(ctx, base, mem.Vector(dstLengths), mem.Vector(srcLengths)); err != nil {
-			return err
-		}
+		b.moveIndices(ctx, base, mem.Vector(dstLengths), mem.Vector(srcLengths))
 		b.checkLengths("the arriving lengths", dstLengths, base.Dst())
 		b.src, _ = b.stretch(base.Src(), srcLengths)
 		b.dst, _ = b.stretch(base.Dst(), dstLengths)
@@ -116,20 +116,16 @@ func badLength(name string, i, length int) error {
 	if length < 0 {
 		return fault.Invalid("%s[%d] is %d", name, i, length)
 	}
-	return fault.Invalid("the sum of %s overflows", name)
+	return fault.Invalid("%s[%d] is %d, which overflows their sum or their type", name, i, length)
 }
 
 // moveIndices runs a plan on two contiguous vectors. An error is this rank's failure.
-func (b *builder) moveIndices(ctx context.Context, p exchange.Plan, dst, src mem.View) error {
+func (b *builder) moveIndices(ctx context.Context, p exchange.Plan, dst, src mem.View) {
 	dst, err := dst.Recast(dst.Elem, p.Dst().Shape)
 	b.fail(err)
 	src, err = src.Recast(src.Elem, p.Src().Shape)
 	b.fail(err)
-	r, err := exchange.StartInternal(p, []exchange.Field{{Dst: dst, Src: src}}, b.failure)
-	if err == nil {
-		b.fail(r.Wait(ctx))
-	}
-	return err
+	b.fail(exchange.DoInternal(ctx, p, []exchange.Field{{Dst: dst, Src: src}}, b.failure))
 }
 
 // stretch returns an end with each slot made a run of its length, and a hash of
@@ -147,9 +143,13 @@ func (b *builder) stretch(e *exchange.End, lengths []int) (*exchange.End, []grou
 		if b.fail(err) {
 			continue
 		}
-		own, hash := keys.Take(lengths, slots), uint64(0)
+		own, hash, total := keys.Take(lengths, slots), uint64(0), 0
 		for _, length := range own {
-			hash = group.Mix(hash, uint64(length))
+			hash, total = group.Mix(hash, uint64(length)), min(total+length, move.MaxSlot+1)
+		}
+		if total > move.MaxSlot { // an item that is asked for many times counts as often
+			b.fail(fault.Invalid("the sum of the lengths for rank %d overflows", l.Rank))
+			continue
 		}
 		hashes[i].Words = []int{int(hash)}
 		link(stretched, l.Rank, move.FromRuns(keys.Take(starts, slots), own))

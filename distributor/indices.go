@@ -175,9 +175,9 @@ func (b *builder) serveOnDevice(ctx context.Context, mail *exchange.End, asked k
 }
 
 // stretchOnDevice is stretch, checking the lengths as it goes.
-func (b *builder) stretchOnDevice(ctx context.Context, name string, e *exchange.End, lengths keys.Array) *exchange.End {
+func (b *builder) stretchOnDevice(ctx context.Context, name string, e *exchange.End, lengths keys.Array, longest int) *exchange.End {
 	g, n, words := b.keys(), lengths.Len, 0
-	survey := g.Survey(lengths, keys.Array{}, 0, move.MaxSlot/max(1, n))
+	survey := g.Survey(lengths, keys.Array{}, 0, min(longest+1, move.MaxSlot/max(1, n)))
 	// A scan of one more element than there are lengths ends in their total.
 	sums := func(into keys.Array) []int {
 		last := g.Zero(into.Slice(into.Len-1, into.Len))

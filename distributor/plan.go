@@ -17,31 +17,52 @@ import (
 
 // Plan is a set of edges from source items to destination items. A rank holds
 // only its own edges. Unless its doc says that it is collective, a method is local.
+// A nil or zero Plan describes itself as empty, and running it is an error.
 type Plan struct {
 	plan  exchange.Plan
 	comm  *group.Comm // the one that it was made on
 	owner bool
 }
 
+func (p *Plan) isNil() bool { return p == nil || p.plan.Graph == nil }
+
+// end returns the source or the destination end, which in a nil plan is empty.
+func (p *Plan) end(which func(exchange.Plan) *exchange.End) *exchange.End {
+	if p.isNil() {
+		return new(exchange.End)
+	}
+	return which(p.plan)
+}
+
 func (p *Plan) check() error {
-	if p == nil || p.plan.Graph == nil {
+	if p.isNil() {
 		return fault.Invalid("the plan is nil")
 	}
 	return nil
 }
 
 // SrcShape returns the shape that a source view starts with.
-func (p *Plan) SrcShape() []int { return slices.Clone(p.plan.Src().Shape) }
+func (p *Plan) SrcShape() []int { return slices.Clone(p.end(exchange.Plan.Src).Shape) }
 
 // DstShape returns the shape that a destination view starts with.
-func (p *Plan) DstShape() []int { return slices.Clone(p.plan.Dst().Shape) }
+func (p *Plan) DstShape() []int { return slices.Clone(p.end(exchange.Plan.Dst).Shape) }
 
 // Comm returns the Comm that the plan was made on, with the plan's stream. It owns nothing.
-func (p *Plan) Comm() *comm.Comm { return (*comm.Comm)(p.comm) }
+func (p *Plan) Comm() *comm.Comm {
+	if p.isNil() {
+		return nil
+	}
+	return (*comm.Comm)(p.comm)
+}
 
 // Reverse returns the plan with every edge turned round, which takes items back
 // to their own slots. It needs no communication, and the result owns nothing.
-func (p *Plan) Reverse() *Plan { return &Plan{plan: p.plan.Reverse(), comm: p.comm} }
+func (p *Plan) Reverse() *Plan {
+	if p.isNil() {
+		return nil
+	}
+	return &Plan{plan: p.plan.Reverse(), comm: p.comm}
+}
 
 // WithStream returns the same plan on another stream of the same device. The
 // result owns nothing, and shares p's order of exchanges.
@@ -94,17 +115,25 @@ func peers(e *exchange.End) []Peer {
 }
 
 // Sends describes the edges that leave this rank, by ascending peer.
-func (p *Plan) Sends() []Peer { return peers(p.plan.Src()) }
+func (p *Plan) Sends() []Peer { return peers(p.end(exchange.Plan.Src)) }
 
 // Recvs describes the edges that reach this rank, by ascending peer.
-func (p *Plan) Recvs() []Peer { return peers(p.plan.Dst()) }
+func (p *Plan) Recvs() []Peer { return peers(p.end(exchange.Plan.Dst)) }
 
 // SendType returns the send type of Do and Start.
-func (p *Plan) SendType() SendType { return SendType(p.plan.Graph.Methods[0].Type) }
+func (p *Plan) SendType() SendType {
+	if p.isNil() {
+		return Default
+	}
+	return SendType(p.plan.Graph.Methods[0].Type)
+}
 
 // Traffic counts this rank's messages in all finished exchanges of the plan and
 // its reverse, those that it relayed too.
 func (p *Plan) Traffic() comm.Traffic {
+	if p.isNil() {
+		return comm.Traffic{}
+	}
 	e := p.plan.Comm.Engine()
 	e.Lock()
 	defer e.Unlock()
@@ -113,6 +142,9 @@ func (p *Plan) Traffic() comm.Traffic {
 
 // String describes this rank's part of the plan, in a line for each peer.
 func (p *Plan) String() string {
+	if p.isNil() {
+		return "no plan"
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "plan from %v to %v on rank %d of %d, send type %v", p.SrcShape(), p.DstShape(), p.comm.Rank(), p.comm.Size(), p.SendType())
 	for _, peer := range p.Sends() {

@@ -3,6 +3,8 @@ package distributor
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
@@ -69,8 +71,8 @@ func (b *builder) serveView(ctx context.Context, asking mem.View) error {
 	}
 	mail := exchange.Plan{Graph: &exchange.Graph{Src: b.endToEnd(out), Dst: b.endToEnd(in)}, Comm: b.comm}
 	asked := b.newIndices(mail.Dst().Items(), asking.Block.Ctx != nil)
-	if err := b.moveIndices(ctx, mail, b.viewOf(asked), asking); err != nil || b.failure != nil {
-		return err
+	if b.moveIndices(ctx, mail, b.viewOf(asked), asking); b.failure != nil {
+		return nil // the next step fails everywhere
 	}
 	if asked.onDevice {
 		b.serveOnDevice(ctx, mail.Dst(), asked.array)
@@ -105,13 +107,17 @@ func ExpandView[I ~int | ~int32 | ~int64](ctx context.Context, p *Plan, srcLengt
 	if !b.fail(err) && !b.fail(b.holds.View(&result, "the result")) {
 		dstLengths = buffers.View[I](mem.As[I](result))
 	}
+	longest := move.MaxSlot
+	if given.Elem.Size == 4 { // other ranks may have a wider I
+		longest = math.MaxInt32
+	}
 	expanded, err := b.expand(ctx, p, func(ctx context.Context, base exchange.Plan) error {
-		b.src = b.stretchIndices(ctx, "srcLengths", base.Src(), sent)
+		b.src = b.stretchIndices(ctx, "srcLengths", base.Src(), sent, longest)
 		arrived := b.newIndices(base.Dst().Items(), sent.onDevice)
-		if err := b.moveIndices(ctx, base, b.viewOf(arrived), b.viewOf(sent)); err != nil || b.failure != nil {
-			return err
+		if b.moveIndices(ctx, base, b.viewOf(arrived), b.viewOf(sent)); b.failure != nil {
+			return nil // the next step fails everywhere
 		}
-		b.dst = b.stretchIndices(ctx, "the arriving lengths", base.Dst(), arrived)
+		b.dst = b.stretchIndices(ctx, "the arriving lengths", base.Dst(), arrived, longest)
 		b.fail(b.narrow(ctx, &result, arrived))
 		return nil
 	})
@@ -121,11 +127,14 @@ func ExpandView[I ~int | ~int32 | ~int64](ctx context.Context, p *Plan, srcLengt
 	return expanded, dstLengths, nil
 }
 
-func (b *builder) stretchIndices(ctx context.Context, name string, e *exchange.End, lengths indices) *exchange.End {
+func (b *builder) stretchIndices(ctx context.Context, name string, e *exchange.End, lengths indices, longest int) *exchange.End {
 	if lengths.onDevice {
-		return b.stretchOnDevice(ctx, name, e, lengths.array)
+		return b.stretchOnDevice(ctx, name, e, lengths.array, longest)
 	}
 	b.checkLengths(name, lengths.host, e)
+	if i := slices.IndexFunc(lengths.host, func(length int) bool { return length > longest }); i >= 0 {
+		b.fail(badLength(name, i, lengths.host[i]))
+	}
 	stretched, _ := b.stretch(e, lengths.host)
 	return stretched
 }

@@ -20,6 +20,9 @@ type Bound struct {
 	released bool
 }
 
+// IsNil reports whether b is nil or the zero value.
+func (b *Bound) IsNil() bool { return b == nil || b.e == nil }
+
 // Bind binds fields to a plan, timing its methods if it has several. It is collective.
 func Bind(ctx context.Context, p Plan, fields []Field) (*Bound, error) {
 	p.Comm = p.Comm.Child()
@@ -99,7 +102,7 @@ const (
 	Both = Recvs | Sends
 )
 
-func (r *round) open() bool { return (r.in.posted || r.out.posted) && !(r.in.waited && r.out.waited) }
+func (r *round) open() bool { return (r.in.posted || r.out.posted) && (!r.in.waited || !r.out.waited) }
 
 // usable reports why no round can start. A freed view or a closed stream ends the
 // exchange for good, and the peers are told.
@@ -232,7 +235,7 @@ func (b *Bound) roundEnded() {
 // breakOff refuses further rounds, and closes the transfers once a round that can finish has.
 func (b *Bound) breakOff(cause error) {
 	e := b.e
-	if b.broken = cmp.Or(b.broken, cause); b.released || e.in.posted && e.out.posted && !e.over {
+	if b.broken = cmp.Or(b.broken, cause); b.released || e.pending || e.in.posted && e.out.posted && !e.over {
 		return
 	}
 	if s := e.plan.Comm.Stream(); e.engine().Err() == nil { // no Wait will join what is still running

@@ -18,7 +18,7 @@ type block struct {
 	specs          []route.Spec
 	class          route.Class
 	addr           gpu.Addr
-	counts, displs []int32
+	counts, displs []int32 // the halves of one array
 }
 
 // collective is an exchange's all-to-all.
@@ -70,7 +70,8 @@ func (e *Exchange) lay(b *block, bundles []bundle, sending bool) bool {
 	if e.method.Type == Neighbor {
 		entries = len(e.method.neighbors)
 	}
-	b.counts, b.displs = make([]int32, entries+1), make([]int32, entries+1) // never empty, so never null
+	both := make([]int32, 2*(entries+1)) // never empty, so never null
+	b.counts, b.displs = both[:entries+1], both[entries+1:]
 	total := 0
 	for _, m := range bundles {
 		s, entry := e.message(m.rank, m.flows, sending), m.rank
@@ -122,10 +123,14 @@ func (c *collective) start(comm mpi.Comm, n *transport.Native) (mpi.Request, err
 	if c.graph {
 		call = comm.IneighborAlltoallv
 	}
-	return call(
-		n.Pin(c.out.addr), n.Pin(gpu.AddrOf(c.out.counts)), n.Pin(gpu.AddrOf(c.out.displs)),
-		n.Pin(c.in.addr), n.Pin(gpu.AddrOf(c.in.counts)), n.Pin(gpu.AddrOf(c.in.displs)),
-	)
+	send, sendCounts, sendDispls := c.out.pin(n)
+	recv, recvCounts, recvDispls := c.in.pin(n)
+	return call(send, sendCounts, sendDispls, recv, recvCounts, recvDispls)
+}
+
+// pin takes two pins, not three, because a runtime.Pinner allocates from its sixth on.
+func (b *block) pin(n *transport.Native) (data, counts, displs uintptr) {
+	return n.Pin(b.addr), n.Pin(gpu.AddrOf(b.counts)), gpu.AddrOf(b.displs).Number()
 }
 
 func (c *collective) traffic() (t route.Traffic) {

@@ -13,6 +13,7 @@ import (
 // Exchange is a plan applied to fields: a short sequence of steps, which is a
 // single one unless the send type relays or is a collective. All receives are
 // posted at the start. A step's sends start when the steps before it have received.
+// A collective needs only the sends to be posted, since later ones queue behind it.
 type Exchange struct {
 	plan   Plan
 	method *Method
@@ -33,7 +34,8 @@ type Exchange struct {
 	collective *collective
 	turn       *group.Turn
 	job        progress.Job
-	// ended, if not nil, is called when both sides of a round have ended.
+	// ended, if not nil, is called when both sides of a round have ended, and when
+	// its collective has ended before its receives are posted.
 	ended func()
 
 	round
@@ -136,7 +138,7 @@ func (e *Exchange) received(n int) bool {
 
 // advance starts the steps whose time has come, and notes the end of the round.
 func (e *Exchange) advance() {
-	for e.out.posted && e.next < len(e.steps) && e.received(e.next) && e.collected() {
+	for e.out.posted && e.next < len(e.steps) && (e.steps[e.next].role == packing || e.collected() && e.received(e.next)) {
 		e.start(e.steps[e.next])
 		e.next++
 	}
@@ -144,8 +146,7 @@ func (e *Exchange) advance() {
 		return
 	}
 	e.over = true
-	e.in.gate.Release()
-	e.out.gate.Release()
+	e.dropGates()
 	var sum route.Traffic
 	for _, s := range e.steps {
 		sum.Add(s.group.Traffic)
@@ -161,6 +162,12 @@ func (e *Exchange) advance() {
 	if e.ended != nil {
 		e.ended()
 	}
+}
+
+func (e *Exchange) dropGates() {
+	e.in.gate.Release()
+	e.out.gate.Release()
+	e.in.gate, e.out.gate = nil, nil
 }
 
 func (e *Exchange) start(s *step) {
@@ -186,14 +193,29 @@ func (e *Exchange) start(s *step) {
 
 // collected runs the collective of the step that was started last, and reports whether it has ended.
 func (e *Exchange) collected() bool {
-	if e.pending {
-		s := e.steps[e.next-1]
-		packed, err := s.group.Tail().Done()
-		if e.pending = !e.engine().Check(err) || !packed || !e.turn.Step(s.then); e.pending {
-			e.wake()
-		}
+	if !e.pending {
+		return true
 	}
-	return !e.pending
+	// MPI knows nothing of streams: it must wait for this round's packing, and
+	// for the last round's unpacking, whose buffer it writes.
+	pack, unpack := e.steps[e.next-1], e.steps[e.next]
+	if !e.finished(pack) || !e.finished(unpack) || !e.turn.Step(pack.then) {
+		e.wake()
+		return false
+	}
+	if e.pending = false; !e.in.posted && e.ended != nil {
+		e.ended()
+	}
+	return true
+}
+
+// finished reports whether all the moves that a step has been asked for have run.
+func (e *Exchange) finished(s *step) bool {
+	if ended, _ := s.group.RecvsEnded(); !ended {
+		return false
+	}
+	done, err := s.group.Tail().Done()
+	return e.engine().Check(err) && done
 }
 
 func (e *Exchange) recvsEnded() bool {
@@ -240,6 +262,7 @@ func (e *Exchange) awaited() (ranks []int) {
 // close lets open transfers finish, and then releases the views.
 func (e *Exchange) close(cause error) {
 	e.turn.Skip()
+	e.dropGates()
 	for _, s := range e.steps {
 		s.group.Close(cause)
 	}

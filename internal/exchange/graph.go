@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
@@ -66,7 +67,16 @@ func (e *End) Ranks() []int {
 }
 
 // Slots returns the slots of a link's edges.
-func (e *End) Slots(l *Link) (slots []int, err error) {
+func (e *End) Slots(l *Link) ([]int, error) {
+	count := 0
+	for _, p := range l.Pieces {
+		count = min(count+p.Count, move.MaxSlot)
+	}
+	slots, err := Ints(count)
+	if err != nil {
+		return nil, err
+	}
+	slots = slots[:0]
 	for _, p := range l.Pieces {
 		if err := p.Download(); err != nil {
 			return nil, err
@@ -74,6 +84,20 @@ func (e *End) Slots(l *Link) (slots []int, err error) {
 		slots = p.AppendSlots(slots, e.Shape)
 	}
 	return slots, nil
+}
+
+// Ints returns n zeros, or an error where make would end the process. It is for
+// lengths that come from a plan's shapes and counts, which no array vouches for.
+func Ints(n int) ([]int, error) {
+	if n == 0 {
+		return []int{}, nil
+	}
+	var cpu *gpu.Context
+	addr, err := cpu.Allocate(gpu.Host, 8*min(n, move.MaxSlot/2))
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*int)(addr.Host), n), nil
 }
 
 // Find returns the index of the link with a rank, or -1.

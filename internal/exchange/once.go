@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/ferrycomm/ferry/internal/fault"
@@ -15,25 +16,50 @@ type once struct {
 	*Exchange
 	vote  *group.Call
 	tails []*gpu.Fence
+	// abandoned says that its caller has stopped waiting, and has no request to wait for again.
+	abandoned bool
 }
 
 var errRanOnce = errors.New("the exchange has ended")
 
-// Start starts an unbound exchange. A rank whose arguments are wrong, or that
-// passes a failure, still takes part. The name goes before the errors.
-func Start(p Plan, name string, fields []Field, failure error) (*progress.Request, error) {
-	return start(newExchange(p, p.Graph.Methods[0], p.Comm.Next(), fields, failure), name)
+// Start starts an unbound exchange. A rank whose arguments are wrong still
+// takes part. The name goes before the errors.
+func Start(p Plan, name string, fields []Field) (*progress.Request, error) {
+	return newOnce(p, p.Graph.Methods[0], fields, nil).start(name)
 }
 
-// StartInternal is Start for Ferry's own data, which neither the send type nor a forced route binds.
-func StartInternal(p Plan, fields []Field, failure error) (*progress.Request, error) {
-	e := newExchange(p, &Method{}, p.Comm.Next(), fields, failure)
-	e.internal = true
-	return start(e, "")
+// Do is Start and a wait; a failure counts as a wrong argument. If ctx ends the
+// wait, the stream is ordered after the exchange when that ends.
+func Do(ctx context.Context, p Plan, name string, fields []Field, failure error) error {
+	return newOnce(p, p.Graph.Methods[0], fields, failure).run(ctx, name)
 }
 
-func start(e *Exchange, name string) (*progress.Request, error) {
-	o, engine := &once{Exchange: e}, e.engine()
+// DoInternal is Do for Ferry's own data, which neither the send type nor a forced route binds.
+func DoInternal(ctx context.Context, p Plan, fields []Field, failure error) error {
+	o := newOnce(p, &Method{}, fields, failure)
+	o.internal = true
+	return o.run(ctx, "")
+}
+
+func newOnce(p Plan, m *Method, fields []Field, failure error) *once {
+	return &once{Exchange: newExchange(p, m, p.Comm.Next(), fields, failure)}
+}
+
+func (o *once) run(ctx context.Context, name string) error {
+	r, err := o.start(name)
+	if err != nil {
+		return err
+	}
+	if err = r.Wait(ctx); err != nil {
+		o.engine().Lock()
+		defer o.engine().Unlock()
+		o.abandoned = !r.Ended()
+	}
+	return err
+}
+
+func (o *once) start(name string) (*progress.Request, error) {
+	e, engine := o.Exchange, o.engine()
 	e.ended = o.release
 	var gate *gpu.Fence
 	post := func() {
@@ -73,6 +99,9 @@ func (o *once) release() {
 		if tail := s.group.Tail(); tail != nil {
 			o.tails = append(o.tails, tail.Retain())
 		}
+	}
+	if o.abandoned {
+		o.engine().Check(o.plan.Comm.Stream().Join(o.tails...))
 	}
 	o.close(errRanOnce)
 }
