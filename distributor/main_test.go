@@ -2,6 +2,8 @@ package distributor_test
 
 import (
 	"context"
+	"flag"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,10 +12,20 @@ import (
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/mpi"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
-func TestMain(m *testing.M) { commtest.Main(m) }
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if _, launched := mpi.Launcher(); launched { // the examples choose their own number of ranks
+		skip := flag.Lookup("test.skip").Value
+		if err := skip.Set(strings.TrimSuffix("^Example|"+skip.String(), "|")); err != nil {
+			panic(err)
+		}
+	}
+	commtest.Main(m)
+}
 
 var sendTypes = []distributor.SendType{
 	distributor.Default, distributor.Isend, distributor.Send, distributor.Alltoall,
