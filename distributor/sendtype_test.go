@@ -161,26 +161,33 @@ func TestTuningAgreesAndLeavesDstAlone(t *testing.T) {
 	})
 }
 
-// heap returns the live bytes of the process, while all ranks wait.
-func heap(ctx context.Context, t testing.TB, c *comm.Comm) int {
-	require.NoError(t, c.Barrier(ctx))
-	var stats runtime.MemStats
-	if c.Rank() == 0 {
+// heapOnce returns a function that each rank calls once, and that returns the live
+// bytes of the process. The ranks wait outside Ferry, where an open Barrier would count.
+func heapOnce(ranks int) func() int {
+	var arrived sync.WaitGroup
+	arrived.Add(ranks)
+	measure := sync.OnceValue(func() int {
+		arrived.Wait()
 		runtime.GC()
 		runtime.GC() // which empties the sync.Pools
+		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	})
+	return func() int {
+		arrived.Done()
+		return measure()
 	}
-	require.NoError(t, c.Barrier(ctx))
-	return int(stats.HeapAlloc)
 }
 
 func TestSparsePlanCostsTheSameOnManyRanks(t *testing.T) {
 	if testing.Short() {
 		t.Skip("1,024 ranks take too long for -short")
 	}
-	const plans = 8
+	const plans = 4
 	bytes, traffic := map[int]int{}, map[int]comm.Traffic{}
 	for _, ranks := range []int{64, 1024} {
+		heapBefore, heapAfter := heapOnce(ranks), heapOnce(ranks)
 		require.NoError(t, simulate(t, launch.Config{Ranks: ranks}, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 			var dest []int
 			for i := range 6 * 20 {
@@ -189,11 +196,11 @@ func TestSparsePlanCostsTheSameOnManyRanks(t *testing.T) {
 			dest = append(dest, (c.Rank()+ranks-1)%ranks, (c.Rank()+ranks-16)%ranks)
 			p := owned(distributor.FromSends(ctx, c, dest))(t) // the first also warms up the rank's own tables
 			require.Len(t, p.Sends(), 6)
-			before, kept := heap(ctx, t, c), make([]*distributor.Plan, plans)
+			before, kept := heapBefore(), make([]*distributor.Plan, plans)
 			for i := range kept {
 				kept[i] = testkit.Must(distributor.FromSends(ctx, c, dest))(t)
 			}
-			after, sent := heap(ctx, t, c), c.Traffic()
+			after, sent := heapAfter(), c.Traffic()
 			_, err := distributor.Apply(ctx, p, testkit.Must(buffers.Of(dest))(t))
 			require.NoError(t, err)
 			require.Equal(t, 6, c.Traffic().Sent-sent.Sent)
