@@ -27,7 +27,8 @@ cross:
 	GOOS=windows go build ./... && GOOS=windows go vet ./...
 	CGO_ENABLED=0 go build ./... && CGO_ENABLED=0 go vet ./...
 
-# Regenerates each X.ptx from its X.cu.
+# Regenerates each X.ptx from its X.cu. Declare no __shared__ array in a static function: nvcc would put a hash
+# of the checkout's path into its name.
 kernels:
 	@ci/install nvcc
 	@set -e; for cu in $(kernels); do echo "nvcc $$cu"; $(nvcc) $$cu -o $${cu%.cu}.ptx; done

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -69,7 +70,7 @@ func TestSplitByNode(t *testing.T) {
 }
 
 func TestMessagesStayOnTheirComm(t *testing.T) {
-	on(t, 3, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		requireMembers(ctx, t, c, c.Self(), []int{c.Rank()})
 		requireMembers(ctx, t, c, owned(c.Self().Dup(ctx))(t), []int{c.Rank()})
 		dup := owned(c.Dup(ctx))(t)
@@ -93,7 +94,7 @@ func TestMessagesStayOnTheirComm(t *testing.T) {
 }
 
 func TestAContextEndsTheWaitOfACollective(t *testing.T) {
-	on(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		v := dense(t, c, ramp(c.Rank(), 600))
 		if c.Rank() == 0 {
 			require.ErrorIs(t, c.Barrier(ended(ctx)), context.Canceled)
@@ -129,7 +130,7 @@ func requireRefusesAll(ctx context.Context, t testing.TB, c *comm.Comm, kind err
 }
 
 func TestClose(t *testing.T) {
-	on(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		d := testkit.Must(c.Dup(ctx))(t)
 		child, borrowed := owned(d.Dup(ctx))(t), testkit.Must(d.WithStream(c.Stream()))(t)
 		if c.Rank() == 1 {
@@ -169,7 +170,7 @@ func TestANilCommHasNoRanks(t *testing.T) {
 
 // MPICH has about 2,048 communicators in all.
 func TestCloseReturnsTheCommunicator(t *testing.T) {
-	on(t, 1, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 1, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for range 2100 {
 			require.NoError(t, testkit.Must(c.Dup(context.WithoutCancel(ctx)))(t).Close())
 		}
@@ -177,7 +178,7 @@ func TestCloseReturnsTheCommunicator(t *testing.T) {
 }
 
 func TestMPIHandle(t *testing.T) {
-	on(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		handle, err := c.MPIHandle()
 		if !launched() {
 			require.ErrorIs(t, err, errors.ErrUnsupported)

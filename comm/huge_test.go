@@ -12,6 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
@@ -21,7 +22,7 @@ func TestSizesAndOffsetsAbove2GiB(t *testing.T) {
 		t.Skip("moves 2 GiB")
 	}
 	defer debug.FreeOSMemory()
-	on(t, 2, func(s commtest.Setup) bool { return plain(s) && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, func(s commtest.Setup) bool { return plain(s) && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const words, odd = 1<<28 + 1, 0x9e3779b97f4a7c15
 		data := make([]uint64, words)
 		for i := range words * (1 - c.Rank()) {

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -130,7 +131,7 @@ func TestADetachedReductionServesTheOthers(t *testing.T) {
 }
 
 func TestADetachedReductionOutlivesItsRank(t *testing.T) {
-	on(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		v := dense(t, c, filled(1, 4100))
 		r := started(comm.Iallreduce(c, v.View, v.View, op.Sum))(t)
 		if c.Rank() == 1 {

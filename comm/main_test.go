@@ -2,7 +2,6 @@ package comm_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,33 +15,16 @@ import (
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/internal/mpi"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
 
-func TestMain(m *testing.M) {
-	flag.Parse()
-	if skip := flag.Lookup("test.skip").Value; launched() { // the examples choose their own number of ranks
-		if err := skip.Set(strings.TrimSuffix("^Example|"+skip.String(), "|")); err != nil {
-			panic(err)
-		}
-	}
-	commtest.Main(m)
-}
+func TestMain(m *testing.M) { ranktest.Main(m) }
 
 func launched() bool {
 	_, ok := mpi.Launcher()
 	return ok
-}
-
-// on runs a body on the setups that keep accepts.
-func on(t *testing.T, ranks int, keep func(commtest.Setup) bool, body commtest.Body) {
-	t.Helper()
-	for _, s := range commtest.Setups() {
-		if keep(s) {
-			s.Run(t, ranks, body)
-		}
-	}
 }
 
 func all(commtest.Setup) bool { return true }
@@ -66,7 +48,7 @@ func onEachSize(t *testing.T, keep func(commtest.Setup) bool, body commtest.Body
 	t.Helper()
 	for _, ranks := range []int{1, 2, 3, 4, 7} {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
-			on(t, ranks, func(s commtest.Setup) bool { return keep(s) && (!testing.Short() || ranks == 3 || once(s)) }, body)
+			ranktest.On(t, ranks, func(s commtest.Setup) bool { return keep(s) && (!testing.Short() || ranks == 3 || once(s)) }, body)
 		})
 	}
 }

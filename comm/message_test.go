@@ -13,6 +13,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
@@ -73,7 +74,7 @@ func TestMessagesKeepTheirOrder(t *testing.T) {
 }
 
 func TestTagsSelectMessages(t *testing.T) {
-	on(t, 2, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		tags := []int{0, 32767, 32768, 1 << 31, 1<<32 + 32767, math.MaxInt}
 		var sends []*comm.Request
 		for _, tag := range tags {
@@ -147,7 +148,7 @@ func TestAMessageThatDoesNotFitWritesNothing(t *testing.T) {
 }
 
 func TestAWrongMessageDoesNotStart(t *testing.T) {
-	on(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		v, gone := host[int64](t, 1), freed(t, c, 1)
 		for text, err := range map[string]error{
 			"comm: Isend: to is 2, but there are only 2 ranks": failure(comm.Isend(c, v, 2, 0)),
@@ -224,7 +225,7 @@ func TestARequestKeepsItsViews(t *testing.T) {
 
 func TestOneGoroutineWaitsForWhatAnotherSends(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	on(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		got, sent := dense(t, c, filled(-1, 600)), make(chan error, 1)
 		if c.Rank() == 1 {
 			testkit.Must(comm.Recv(ctx, c, got.View, 0, 0))(t)

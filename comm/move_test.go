@@ -10,6 +10,7 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
@@ -190,7 +191,7 @@ func TestMovements(t *testing.T) {
 
 // With the real limits, it takes more to leave the way of short messages.
 func TestLongMovements(t *testing.T) {
-	on(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for trial, m := range movements {
 			k := m.prepare(newPlacer(t, c, trial), trial%c.Size(), 600)
 			require.NoError(t, m.call(ctx, c, k.moveArgs), m.name)
@@ -201,7 +202,7 @@ func TestLongMovements(t *testing.T) {
 
 // Among more than four ranks a short Allgather goes by a tree, and a long one does not.
 func TestLongAllgatherAmongMany(t *testing.T) {
-	on(t, 7, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 7, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 20_000
 		got := make([]int64, n*c.Size())
 		require.NoError(t, comm.Allgather(ctx, c, host(t, got...), host(t, ramp(n*c.Rank(), n)...)))
@@ -211,7 +212,7 @@ func TestLongAllgatherAmongMany(t *testing.T) {
 
 func TestOwnBlockInPlace(t *testing.T) {
 	for _, ranks := range []int{3, 7} {
-		on(t, ranks, func(s commtest.Setup) bool { return ranks == 3 || plain(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		ranktest.On(t, ranks, func(s commtest.Setup) bool { return ranks == 3 || plain(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 			const n, root = 9, 1
 			me, whole := c.Rank(), ramp(0, n*c.Size())
 			onlyMine := filled(-1, len(whole))
@@ -237,7 +238,7 @@ func TestOwnBlockInPlace(t *testing.T) {
 }
 
 func TestBlocksOfSrcMayOverlap(t *testing.T) {
-	on(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		dst, windows := dense(t, c, filled(-1, 3)), comm.Blocks{Counts: []int{3, 3, 3}, Displs: []int{0, 1, 2}}
 		require.NoError(t, comm.ScattervAt(ctx, c, dst.View, dense(t, c, ramp(0, 5)).View, windows, 0))
 		require.Equal(t, ramp(c.Rank(), 3), dst.Values())
@@ -245,7 +246,7 @@ func TestBlocksOfSrcMayOverlap(t *testing.T) {
 }
 
 func TestScalarsAndZeroViewsMove(t *testing.T) {
-	on(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		var none buffers.View[int64]
 		require.NoError(t, comm.Bcast(ctx, c, none, 1))
 		require.NoError(t, comm.Alltoall(ctx, c, none, none))
@@ -303,7 +304,7 @@ func TestValues(t *testing.T) {
 
 // Each rank in turn comes late, and finds that no other has left.
 func TestBarrierWaitsForAll(t *testing.T) {
-	on(t, 7, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 7, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for late := range c.Size() {
 			if c.Rank() != late {
 				signal(ctx, t, c, late)

@@ -14,6 +14,7 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -154,7 +155,7 @@ func TestReductions(t *testing.T) {
 
 // With the real limits, it takes more for a vector to be halved and combined on the GPU.
 func TestLongReductions(t *testing.T) {
-	on(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, long, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, name := range reductions {
 			checkReduction(ctx, t, c, name, 2*i, 2051, reduceArgs[complex128]{op: op.Sum})
 		}
@@ -171,7 +172,7 @@ func checkOps[T any](ctx context.Context, t testing.TB, c *comm.Comm) {
 
 func TestEveryOpOnEveryType(t *testing.T) {
 	type celsius float32
-	on(t, 3, func(s commtest.Setup) bool { return once(s) || s.Small && s.Route == comm.RouteDirect }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, func(s commtest.Setup) bool { return once(s) || s.Small && s.Route == comm.RouteDirect }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, check := range []commtest.Body{
 			checkOps[bool], checkOps[int8], checkOps[uint16], checkOps[int32], checkOps[uint64], checkOps[int],
 			checkOps[celsius], checkOps[float64], checkOps[complex64], checkOps[complex128],
@@ -221,7 +222,7 @@ func TestAllreduceGivesTheSameBitsEverywhere(t *testing.T) {
 }
 
 func TestAllreduceTraffic(t *testing.T) {
-	on(t, 4, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 8192
 		v, since := dense(t, c, ramp(0, n)), trafficSince(c)
 		require.NoError(t, comm.Allreduce(ctx, c, v.Slice(0, 0, 1), v.Slice(0, 0, 1), op.Sum))

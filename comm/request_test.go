@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
@@ -71,7 +72,7 @@ func TestCancel(t *testing.T) {
 }
 
 func TestRecvLosesNoMessageToItsContext(t *testing.T) {
-	on(t, 2, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, cpu, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		send, got := started(comm.Isend(c, host(t, ramp(0, 600)...), next(c), 0))(t), filled(-1, 600)
 		testkit.Must(c.Probe(ctx, next(c), 0))(t)
 		require.Equal(t, 600, testkit.Must(comm.Recv(ended(ctx), c, host(t, got...), next(c), 0))(t).Count)
@@ -81,7 +82,7 @@ func TestRecvLosesNoMessageToItsContext(t *testing.T) {
 }
 
 func TestWaitingForMany(t *testing.T) {
-	on(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		if c.Rank() == 1 {
 			for _, tag := range []int{2, 0, 1} {
 				await(ctx, t, c, 0)

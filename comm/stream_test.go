@@ -12,6 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -78,7 +79,7 @@ func TestIallreduceCopiesSrcInStreamOrder(t *testing.T) {
 
 func TestEachReceiveIsReadByAKernel(t *testing.T) {
 	keep := func(s commtest.Setup) bool { return s.GPU && (s.Route == comm.RouteStaged || plain(s)) }
-	on(t, 2, keep, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, keep, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 8
 		rounds := map[bool]int{true: 100, false: 1000}[testing.Short()]
 		if c.Rank() == 0 {

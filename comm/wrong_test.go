@@ -10,6 +10,7 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -198,7 +199,7 @@ func checkWrongReductions(ctx context.Context, t testing.TB, c *comm.Comm, n, an
 }
 
 func TestTypesThatCannotBeReducedOrMoved(t *testing.T) {
-	on(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		refused := func(text string, err error) { requireBlames(t, err, comm.ErrInvalid, 0, text) }
 		refused("op.Xor is not defined on float64", failure(comm.AllreduceValue(ctx, c, 1.5, op.Xor)))
 		refused("op.Min is not defined on complex128", failure(comm.ScanValue(ctx, c, 1i, op.Min)))

@@ -98,7 +98,7 @@ func TestGrids(t *testing.T) {
 	assert.Equal(t, 5, device.Linear(1025, 256).Blocks[0])
 	testkit.OnEachGPU(t, func(t *testing.T, s *device.Stream) {
 		k, out := kernel(t, s.Device(), device.ParamsPTX, "params_grid"), newView[uint32](t, s, 7)
-		require.NoError(t, k.Launch(s, device.Grid{Blocks: [3]int{2, 0, 3}, Threads: [3]int{4, 5}, SharedBytes: 256}, out))
+		require.NoError(t, k.Launch(s, device.Grid{Blocks: [3]int{2, 0, 3}, Threads: [3]int{4, 5}, SharedBytes: 60 << 10}, out))
 		require.NoError(t, k.Launch(s, device.Linear(0, 32), buffers.View[uint32]{}))
 		one := [3]int{1}
 		for _, g := range []device.Grid{

@@ -19,6 +19,7 @@ import (
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -50,7 +51,7 @@ func withGPU(s commtest.Setup) bool { return s.GPU }
 
 // Each way of running a plan must see the work before it, and hold back the work after it.
 func TestExchangesKeepStreamOrder(t *testing.T) {
-	on(t, 2, withGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, withGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		solver := testkit.NewSolver(t, c.Stream())
 		for i, n := range []int{2, 1000, 2, 1000} {
 			p := ring(ctx, t, c, n, distributor.WithSendType([]distributor.SendType{distributor.Default, distributor.Neighbor}[i/3]))
@@ -58,7 +59,7 @@ func TestExchangesKeepStreamOrder(t *testing.T) {
 				return testkit.NewArray(t, c.Stream(), []device.Space{device.CUDA, device.Pinned}[i/2%2*(1-i%2)], testkit.Dense, make([]int64, n)).View
 			}
 			dst, src, before, after := array(), array(), array(), array()
-			e := owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
+			e := ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
 			for _, exchange := range []func(context.Context) error{
 				e.Do, func(ctx context.Context) error { return distributor.Do(ctx, p, dst, src, op.Replace) },
 			} {
@@ -79,12 +80,12 @@ func TestExchangesKeepStreamOrder(t *testing.T) {
 func TestManyRoundsWithNoHostSynchronisation(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const rounds, n = 150, 20
-		other := owned(c.Stream().Device().NewStream())(t)
+		other := ranktest.Owned(c.Stream().Device().NewStream())(t)
 		p, solver := testkit.Must(ring(ctx, t, c, n).WithStream(other))(t), testkit.NewSolver(t, other)
 		require.Same(t, other, p.Comm().Stream())
 		dst, src := freed(buffers.New[int64](other, n))(t), freed(buffers.New[int64](other, n))(t)
 		log, want := freed(buffers.New[int64](other, rounds, n))(t), []int64(nil)
-		e := owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
+		e := ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
 		for round := range rounds {
 			solver.Fill(src, int64(10*round+c.Rank()))
 			require.NoError(t, e.Do(ctx))
@@ -104,7 +105,7 @@ func TestManyExchangesAreOpenAtOnce(t *testing.T) {
 			p, q := ring(ctx, t, c, n, distributor.WithSendType(sendType)), ring(ctx, t, c, n)
 			src := freed(buffers.Upload(c.Stream(), sequence(1000*c.Rank(), open*n), open, n))(t)
 			dst, early := freed(buffers.New[int64](c.Stream(), open, n))(t), freed(buffers.New[int64](c.Stream(), n))(t)
-			lingering := owned(distributor.Bind(ctx, q, early, src.Index(0, 0), op.Replace))(t)
+			lingering := ranktest.Owned(distributor.Bind(ctx, q, early, src.Index(0, 0), op.Replace))(t)
 			require.NoError(t, lingering.PostRecvs())
 
 			var starts []func() func(context.Context) error
@@ -116,7 +117,7 @@ func TestManyExchangesAreOpenAtOnce(t *testing.T) {
 					})
 					continue
 				}
-				e := owned(distributor.Bind(ctx, p, to, from, op.Sum))(t)
+				e := ranktest.Owned(distributor.Bind(ctx, p, to, from, op.Sum))(t)
 				starts = append(starts, func() func(context.Context) error { require.NoError(t, e.Start()); return e.Wait })
 			}
 			var waits []func(context.Context) error
@@ -158,30 +159,30 @@ func TestPlansRunOnSeveralGoroutines(t *testing.T) {
 }
 
 func TestBackToBackPlansFindTheirOwnSenders(t *testing.T) {
-	on(t, 4, func(s commtest.Setup) bool { return !s.GPU }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, func(s commtest.Setup) bool { return !s.GPU }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i := range 40 {
 			if c.Rank() == 1 && i%8 == 0 {
 				time.Sleep(2 * time.Millisecond)
 			}
 			shift := i % c.Size()
-			p := owned(distributor.FromSends(ctx, c, slices.Repeat([]int{(c.Rank() + shift) % c.Size()}, i+1)))(t)
+			p := ranktest.Owned(distributor.FromSends(ctx, c, slices.Repeat([]int{(c.Rank() + shift) % c.Size()}, i+1)))(t)
 			require.Equal(t, []distributor.Peer{{Rank: (c.Rank() + c.Size() - shift) % c.Size(), Count: i + 1}}, p.Recvs())
 		}
 	})
 }
 
 func TestThousandsOfItemsMeetInOneSlot(t *testing.T) {
-	on(t, 3, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 1000
-		p := owned(distributor.FromRecvs(ctx, c, 1, make([]int, n), make([]int, n)))(t).Reverse()
-		sum := dense(t, c, []int32{10})
-		require.NoError(t, distributor.Do(ctx, p, sum.View, dense(t, c, slices.Repeat([]int32{int32(c.Rank() + 1)}, n)).View, op.Sum))
+		p := ranktest.Owned(distributor.FromRecvs(ctx, c, 1, make([]int, n), make([]int, n)))(t).Reverse()
+		sum := ranktest.Dense(t, c, []int32{10})
+		require.NoError(t, distributor.Do(ctx, p, sum.View, ranktest.Dense(t, c, slices.Repeat([]int32{int32(c.Rank() + 1)}, n)).View, op.Sum))
 		values := make([]complex128, n)
 		for i := range values {
 			values[i] = complex(float64(i), float64(c.Rank()))
 		}
-		last := dense(t, c, []complex128{0})
-		require.NoError(t, distributor.Do(ctx, p, last.View, dense(t, c, values).View, op.Replace))
+		last := ranktest.Dense(t, c, []complex128{0})
+		require.NoError(t, distributor.Do(ctx, p, last.View, ranktest.Dense(t, c, values).View, op.Replace))
 		if c.Rank() == 0 {
 			require.Equal(t, []int32{6010}, sum.Values())
 			require.Equal(t, []complex128{complex(n-1, 2)}, last.Values())
@@ -191,7 +192,7 @@ func TestThousandsOfItemsMeetInOneSlot(t *testing.T) {
 
 // The sizes pass every chunk and window of the real limits.
 func TestLongListsAndMessages(t *testing.T) {
-	on(t, 2, large, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, large, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		n, values := 600_000, 9
 		if testing.Short() {
 			n = 40_000
@@ -202,18 +203,18 @@ func TestLongListsAndMessages(t *testing.T) {
 			want = append(want, sequence(next(c)<<32+slot*values, values)...)
 		}
 		src := freed(buffers.Upload(c.Stream(), sequence(c.Rank()<<32, n*values), n, values))(t)
-		fromHost := owned(distributor.FromRecvs(ctx, c, n, owners, slots))(t)
+		fromHost := ranktest.Owned(distributor.FromRecvs(ctx, c, n, owners, slots))(t)
 		require.True(t, slices.Equal(want, download(ctx, t, c, freed(distributor.Apply(ctx, fromHost, src))(t))))
 
 		upload := func(list []int) buffers.View[int] { return freed(buffers.Upload(c.Stream(), list))(t) }
-		fromView, dst := owned(distributor.FromRecvsView(ctx, c, n, upload(owners), upload(slots)))(t), freed(buffers.New[int64](c.Stream(), n, values))(t)
-		require.NoError(t, owned(distributor.Bind(ctx, fromView, dst, src, op.Sum))(t).Do(ctx))
+		fromView, dst := ranktest.Owned(distributor.FromRecvsView(ctx, c, n, upload(owners), upload(slots)))(t), freed(buffers.New[int64](c.Stream(), n, values))(t)
+		require.NoError(t, ranktest.Owned(distributor.Bind(ctx, fromView, dst, src, op.Sum))(t).Do(ctx))
 		require.True(t, slices.Equal(want, download(ctx, t, c, dst)))
 	})
 }
 
 func TestLongViewFormsMatchTheHostForms(t *testing.T) {
-	on(t, 3, func(s commtest.Setup) bool { return s.GPU && auto(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, func(s commtest.Setup) bool { return s.GPU && auto(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		n := 20_000 // several tiles
 		if c.Stream().Device().Name() != "simulated GPU" && c.Rank() == 0 && !testing.Short() {
 			n = 5_000_000 // tiles of tiles
@@ -223,11 +224,11 @@ func TestLongViewFormsMatchTheHostForms(t *testing.T) {
 			dest[i], lengths[i] = r.IntN(c.Size()+1)-1, r.IntN(3)
 			total += lengths[i]
 		}
-		fromHost, wantLengths, err := owned(distributor.FromSends(ctx, c, dest))(t).Expand(ctx, lengths)
-		owned(fromHost, err)(t)
-		base := owned(distributor.FromSendsView(ctx, c, freed(buffers.Upload(c.Stream(), dest))(t)))(t)
+		fromHost, wantLengths, err := ranktest.Owned(distributor.FromSends(ctx, c, dest))(t).Expand(ctx, lengths)
+		ranktest.Owned(fromHost, err)(t)
+		base := ranktest.Owned(distributor.FromSendsView(ctx, c, freed(buffers.Upload(c.Stream(), dest))(t)))(t)
 		fromView, gotLengths, err := distributor.ExpandView(ctx, base, freed(buffers.Upload(c.Stream(), lengths))(t))
-		owned(fromView, err)(t)
+		ranktest.Owned(fromView, err)(t)
 		require.True(t, slices.Equal(wantLengths, download(ctx, t, c, freed(gotLengths, nil)(t))))
 
 		data := sequence(c.Rank()<<32, total)
@@ -238,11 +239,11 @@ func TestLongViewFormsMatchTheHostForms(t *testing.T) {
 }
 
 func TestEdgesToOneselfSendNoMessage(t *testing.T) {
-	on(t, 2, large, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, large, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 1_000_000
-		p := owned(distributor.FromSends(ctx, c, slices.Repeat([]int{c.Rank()}, n)))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, slices.Repeat([]int{c.Rank()}, n)))(t)
 		dst, src := freed(buffers.New[int64](c.Stream(), n))(t), freed(buffers.Upload(c.Stream(), sequence(0, n)))(t)
-		e := owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
+		e := ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
 		before := c.Traffic()
 		require.NoError(t, e.Do(ctx))
 		require.Equal(t, before, c.Traffic())
@@ -255,8 +256,8 @@ func TestSlicesOfOneAllocationAreBound(t *testing.T) {
 	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		p, all := ring(ctx, t, c, 4), freed(buffers.Upload(c.Stream(), sequence(1000*c.Rank(), 512)))(t)
 		dst := freed(buffers.New[int64](c.Stream(), 4))(t)
-		first := owned(distributor.Bind(ctx, p, dst, all.Slice(0, 256, 260), op.Replace))(t)
-		second := owned(distributor.Bind(ctx, p, dst, all.Slice(0, 3, 7), op.Replace))(t)
+		first := ranktest.Owned(distributor.Bind(ctx, p, dst, all.Slice(0, 256, 260), op.Replace))(t)
+		second := ranktest.Owned(distributor.Bind(ctx, p, dst, all.Slice(0, 3, 7), op.Replace))(t)
 		require.NoError(t, first.Do(ctx))
 		require.Equal(t, sequence(1000*previous(c)+256, 4), download(ctx, t, c, dst))
 		require.NoError(t, first.Close())
@@ -266,14 +267,14 @@ func TestSlicesOfOneAllocationAreBound(t *testing.T) {
 }
 
 func TestStreamOrderedMemoryGoesThroughAWindow(t *testing.T) {
-	on(t, 2, withGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, withGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 100
 		d := c.Stream().Device()
 		raw := (*gpu.Device)(d).Context().Context
 		addr := testkit.Must(raw.(driver.Foreign).AllocPooled(8 * n))(t)
 		dst, src := freed(buffers.New[int64](c.Stream(), n))(t), testkit.Must(buffers.Wrap[int64](d, addr, n))(t)
 		testkit.NewSolver(t, c.Stream()).Fill(src, int64(c.Rank()+5))
-		e := owned(distributor.Bind(ctx, ring(ctx, t, c, n), dst, src, op.Replace))(t)
+		e := ranktest.Owned(distributor.Bind(ctx, ring(ctx, t, c, n), dst, src, op.Replace))(t)
 		require.NoError(t, e.Do(ctx))
 		require.Equal(t, slices.Repeat([]int64{int64(previous(c) + 5)}, n), download(ctx, t, c, dst))
 		require.NotContains(t, e.Recvs()[0].Reason, "is mapped by CUDA IPC")
@@ -284,7 +285,7 @@ func TestStreamOrderedMemoryGoesThroughAWindow(t *testing.T) {
 }
 
 func TestRebindingAtAReusedAddress(t *testing.T) {
-	on(t, 2, func(s commtest.Setup) bool { return s.GPU && auto(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, func(s commtest.Setup) bool { return s.GPU && auto(s) }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 64
 		p, solver, dst := ring(ctx, t, c, n), testkit.NewSolver(t, c.Stream()), freed(buffers.New[int64](c.Stream(), n))(t)
 		for k := range int64(100) {

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -46,10 +47,10 @@ func TestRelaysThatBothLoseASenderDoNotWaitForEachOther(t *testing.T) {
 }
 
 func TestHalfPostedRoundHoldsUpNoOtherExchange(t *testing.T) {
-	on(t, 2, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, sendType := range sendTypes {
-			p, dst := ring(ctx, t, c, 3, distributor.WithSendType(sendType)), dense(t, c, make([]int, 3))
-			e := owned(distributor.Bind(ctx, p, dst.View, dense(t, c, []int{4, 5, 6}).View, op.Sum))(t)
+			p, dst := ring(ctx, t, c, 3, distributor.WithSendType(sendType)), ranktest.Dense(t, c, make([]int, 3))
+			e := ranktest.Owned(distributor.Bind(ctx, p, dst.View, ranktest.Dense(t, c, []int{4, 5, 6}).View, op.Sum))(t)
 			require.NoError(t, e.PostSends())
 			requireWorks(ctx, t, p)
 			require.Equal(t, []int{0, 0, 0}, dst.Values())
@@ -76,14 +77,14 @@ func TestHalfPostedRoundHoldsUpNoOtherExchange(t *testing.T) {
 
 // Rank 1 packs nothing, so none of its own kernels holds back the next round's data.
 func TestLateReceiverSeesEveryRound(t *testing.T) {
-	on(t, 2, autoGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, autoGPU, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const rounds, n = 4, 5
 		solver := testkit.NewSolver(t, c.Stream())
 		for _, sendType := range sendTypes {
-			p := owned(distributor.FromCounts(ctx, c, []int{0, n * (1 - c.Rank())}, distributor.WithSendType(sendType)))(t)
+			p := ranktest.Owned(distributor.FromCounts(ctx, c, []int{0, n * (1 - c.Rank())}, distributor.WithSendType(sendType)))(t)
 			values := make([]int64, p.SrcShape()[0])
 			dst := freed(buffers.New[int64](c.Stream(), p.DstShape()...))(t)
-			e := owned(distributor.Bind(ctx, p, dst, testkit.Must(buffers.Of(values))(t), op.Sum))(t)
+			e := ranktest.Owned(distributor.Bind(ctx, p, dst, testkit.Must(buffers.Of(values))(t), op.Sum))(t)
 			solver.Delay(20 * time.Millisecond)
 			for round := range rounds {
 				copy(values, slices.Repeat([]int64{1 << round}, n))
@@ -97,12 +98,12 @@ func TestLateReceiverSeesEveryRound(t *testing.T) {
 }
 
 func TestReceivesOfAClosedExchangeStillFollowTheStream(t *testing.T) {
-	on(t, 3, autoGPU, often(func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, autoGPU, often(func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 2
 		solver := testkit.NewSolver(t, c.Stream())
-		p := owned(distributor.FromSends(ctx, c, []int{next(c), previous(c)}))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, []int{next(c), previous(c)}))(t)
 		dst, src, seen := freed(buffers.New[int64](c.Stream(), n))(t), freed(buffers.New[int64](c.Stream(), n))(t), freed(buffers.New[int64](c.Stream(), n))(t)
-		e := owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
+		e := ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Replace))(t)
 		solver.Fill(src, 1)
 		require.NoError(t, e.Do(ctx))
 		if solver.Fill(src, 2); c.Rank() == 0 {
@@ -121,7 +122,7 @@ func TestReceivesOfAClosedExchangeStillFollowTheStream(t *testing.T) {
 }
 
 func TestAbandonedDoOrdersTheStreamWhenItEnds(t *testing.T) {
-	on(t, 2, autoGPU, often(func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, autoGPU, often(func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 4
 		p, solver := ring(ctx, t, c, n), testkit.NewSolver(t, c.Stream())
 		dst, src := freed(buffers.New[int64](c.Stream(), n))(t), freed(buffers.New[int64](c.Stream(), n))(t)

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -31,16 +32,16 @@ func auto(s commtest.Setup) bool { return s.Route == comm.RouteAuto && !s.Small 
 func requireWorks(ctx context.Context, t testing.TB, p *distributor.Plan) {
 	t.Helper()
 	c, n := p.Comm(), p.SrcShape()[0]
-	dst := dense(t, c, make([]int, n))
-	require.NoError(t, distributor.Do(ctx, p, dst.View, dense(t, c, slices.Repeat([]int{c.Rank() + 1}, n)).View, op.Replace))
+	dst := ranktest.Dense(t, c, make([]int, n))
+	require.NoError(t, distributor.Do(ctx, p, dst.View, ranktest.Dense(t, c, slices.Repeat([]int{c.Rank() + 1}, n)).View, op.Replace))
 	require.Equal(t, slices.Repeat([]int{previous(c) + 1}, n), dst.Values())
 }
 
 func TestConstructorsFailOnEveryRank(t *testing.T) {
-	on(t, 4, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		me, base := c.Rank(), ring(ctx, t, c, 2)
 		ints := func(right, wrong []int) []int { return pick(c, right, wrong) }
-		view := func(right, wrong []int) buffers.View[int] { return dense(t, c, ints(right, wrong)).View }
+		view := func(right, wrong []int) buffers.View[int] { return ranktest.Dense(t, c, ints(right, wrong)).View }
 		fails := func(kind error, text string) func(*distributor.Plan, error) {
 			return func(p *distributor.Plan, err error) {
 				t.Helper()
@@ -61,11 +62,11 @@ func TestConstructorsFailOnEveryRank(t *testing.T) {
 		invalid("numSrc is -1")(distributor.FromRecvs(ctx, c, pick(c, 0, -1), nil, nil))
 		invalid("1 owners, but 0 slots")(distributor.FromRecvs(ctx, c, 0, ints(nil, []int{0}), nil))
 		invalid("slots[1] is -3")(distributor.FromRecvs(ctx, c, 1, []int{-1, 0}, ints([]int{-5, 0}, []int{-5, -3})))
-		invalid("slots[1] is -3")(distributor.FromRecvsView(ctx, c, 1, dense(t, c, []int{-1, 0}).View, view([]int{-5, 0}, []int{-5, -3})))
+		invalid("slots[1] is -3")(distributor.FromRecvsView(ctx, c, 1, ranktest.Dense(t, c, []int{-1, 0}).View, view([]int{-5, 0}, []int{-5, -3})))
 		const past = "asks for slot 5 of rank 0, which has only 1 items"
 		invalid(past)(distributor.FromRecvs(ctx, c, 1, []int{0}, ints([]int{0}, []int{5})))
-		invalid(past)(distributor.FromRecvsView(ctx, c, 1, dense(t, c, []int{0}).View, view([]int{0}, []int{5})))
-		invalid("owners[0] is 7")(distributor.FromRecvsView(ctx, c, 1, view([]int{0}, []int{7}), dense(t, c, []int{0}).View))
+		invalid(past)(distributor.FromRecvsView(ctx, c, 1, ranktest.Dense(t, c, []int{0}).View, view([]int{0}, []int{5})))
+		invalid("owners[0] is 7")(distributor.FromRecvsView(ctx, c, 1, view([]int{0}, []int{7}), ranktest.Dense(t, c, []int{0}).View))
 
 		for _, gap := range []int64{1, 100} { // runs, and then the directory
 			mine := []int64{int64(1000 * me), int64(1000*me) + gap}
@@ -124,7 +125,7 @@ func wrongFields(t testing.TB, c *comm.Comm, dst, src buffers.View[float64]) []w
 		{distributor.Pair(dst, src, op.Xor), comm.ErrInvalid, "op.Xor is not defined on float64"},
 		{distributor.Pair(dst, freed, op.Replace), comm.ErrClosed, "src: the view's memory was freed"},
 		{distributor.Pair(src, src, op.Replace), comm.ErrInvalid, "overlap"},
-		{distributor.Pair(dst, dense(t, c, make([]float64, 3*n), n, 3).View, op.Sum), comm.ErrInvalid, "an item of dst has 1 values, but one of src has 3"},
+		{distributor.Pair(dst, ranktest.Dense(t, c, make([]float64, 3*n), n, 3).View, op.Sum), comm.ErrInvalid, "an item of dst has 1 values, but one of src has 3"},
 		{distributor.Field{}, comm.ErrInvalid, "not made by Pair"},
 	}
 }
@@ -140,7 +141,7 @@ func TestWrongViewFailsOnlyThoseWhoExpectedItsData(t *testing.T) {
 		const n = 40
 		for _, sendType := range sendTypes {
 			p := ring(ctx, t, c, n, distributor.WithSendType(sendType))
-			dst, src := dense(t, c, make([]float64, n)), dense(t, c, slices.Repeat([]float64{7}, n))
+			dst, src := ranktest.Dense(t, c, make([]float64, n)), ranktest.Dense(t, c, slices.Repeat([]float64{7}, n))
 			for i, wrong := range wrongFields(t, c, dst.View, src.View) {
 				if i > 0 && sendType != distributor.Default {
 					break
@@ -165,10 +166,10 @@ func TestWrongViewFailsOnlyThoseWhoExpectedItsData(t *testing.T) {
 }
 
 func TestRanksThatDisagreeOnAnItemWriteNothing(t *testing.T) {
-	on(t, 2, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, func(s commtest.Setup) bool { return !s.Small }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const n = 1 << 17 // a MiB for the receiver
 		for _, sendType := range []distributor.SendType{distributor.Default, distributor.Neighbor} {
-			p := owned(distributor.FromCounts(ctx, c, []int{0, n * (1 - c.Rank())}, distributor.WithSendType(sendType)))(t)
+			p := ranktest.Owned(distributor.FromCounts(ctx, c, []int{0, n * (1 - c.Rank())}, distributor.WithSendType(sendType)))(t)
 			var dst, src buffers.View[float64]
 			v := testkit.Must(buffers.New[float64](c.Stream(), n, 3-2*c.Rank()))(t)
 			if dst = v; c.Rank() == 0 {
@@ -190,13 +191,13 @@ func TestRanksThatDisagreeOnAnItemWriteNothing(t *testing.T) {
 }
 
 func TestClosedPlanStillTakesPart(t *testing.T) {
-	on(t, 4, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 4, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, sendType := range []distributor.SendType{distributor.Default, distributor.Alltoall} {
 			p := ring(ctx, t, c, 1, distributor.WithSendType(sendType))
 			if c.Rank() == culprit {
 				require.NoError(t, p.Close())
 			}
-			arrived, err := distributor.Apply(ctx, p.Reverse(), dense(t, c, []int{1}).View)
+			arrived, err := distributor.Apply(ctx, p.Reverse(), ranktest.Dense(t, c, []int{1}).View)
 			require.NoError(t, arrived.Free())
 			if c.Rank() == culprit || next(c) == culprit {
 				requireBlames(t, err, comm.ErrClosed, culprit, "the plan is closed")
@@ -211,7 +212,7 @@ func TestEndedExchangeFailsItsPeersInsteadOfHanging(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, text := range []string{"the exchange is closed", "the view's memory was freed", "the exchange is closed"} {
 			src := testkit.Must(buffers.New[int](c.Stream(), 30))(t)
-			e := owned(distributor.Bind(ctx, ring(ctx, t, c, 30), dense(t, c, make([]int, 30)).View, src, op.Replace))(t)
+			e := ranktest.Owned(distributor.Bind(ctx, ring(ctx, t, c, 30), ranktest.Dense(t, c, make([]int, 30)).View, src, op.Replace))(t)
 			require.NoError(t, e.Do(ctx))
 			switch {
 			case c.Rank() != culprit:
@@ -236,9 +237,9 @@ func TestEndedExchangeFailsItsPeersInsteadOfHanging(t *testing.T) {
 }
 
 func TestPhasesOutOfOrderAreErrors(t *testing.T) {
-	on(t, 2, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		dst := dense(t, c, []int{0})
-		e := owned(distributor.Bind(ctx, ring(ctx, t, c, 1), dst.View, dense(t, c, []int{5}).View, op.Sum))(t)
+	ranktest.On(t, 2, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		dst := ranktest.Dense(t, c, []int{0})
+		e := ranktest.Owned(distributor.Bind(ctx, ring(ctx, t, c, 1), dst.View, ranktest.Dense(t, c, []int{5}).View, op.Sum))(t)
 		require.True(t, e.Idle())
 		require.NoError(t, e.Wait(ctx))
 		require.NoError(t, e.PostRecvs())
@@ -260,9 +261,9 @@ func TestPhasesOutOfOrderAreErrors(t *testing.T) {
 
 func TestContextEndsTheWaitNotTheOperation(t *testing.T) {
 	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		side, p := owned(c.Dup(ctx))(t), ring(ctx, t, c, 20)
-		dst, src := dense(t, c, make([]int, 20)), dense(t, c, slices.Repeat([]int{3}, 20))
-		e := owned(distributor.Bind(ctx, p, dst.View, src.View, op.Sum))(t)
+		side, p := ranktest.Owned(c.Dup(ctx))(t), ring(ctx, t, c, 20)
+		dst, src := ranktest.Dense(t, c, make([]int, 20)), ranktest.Dense(t, c, slices.Repeat([]int{3}, 20))
+		e := ranktest.Owned(distributor.Bind(ctx, p, dst.View, src.View, op.Sum))(t)
 		if c.Rank() == 0 {
 			brief, cancel := context.WithTimeout(ctx, time.Millisecond)
 			defer cancel()
@@ -276,7 +277,7 @@ func TestContextEndsTheWaitNotTheOperation(t *testing.T) {
 		} else {
 			require.NoError(t, side.Barrier(ctx))
 			require.NoError(t, e.Do(ctx))
-			require.Equal(t, []int{1}, owned(distributor.FromSends(ctx, c, nil))(t).DstShape())
+			require.Equal(t, []int{1}, ranktest.Owned(distributor.FromSends(ctx, c, nil))(t).DstShape())
 		}
 		require.Equal(t, src.Values(), dst.Values())
 		requireWorks(ctx, t, ring(ctx, t, c, 2))

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/op"
 )
 
@@ -51,7 +52,7 @@ func TestPlansTooLargeToListAreErrors(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux says beforehand that an allocation would fail")
 	}
-	on(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const huge = 1 << 58
 		p := ring(ctx, t, c, huge)
 		_, _, err := p.Expand(ctx, nil)
@@ -61,36 +62,36 @@ func TestPlansTooLargeToListAreErrors(t *testing.T) {
 		_, err = p.Then(ctx, p)
 		require.ErrorIs(t, err, device.ErrNoMemory)
 
-		wide := owned(distributor.FromRecvs(ctx, c, pick(c, 0, huge), nil, nil))(t)
+		wide := ranktest.Owned(distributor.FromRecvs(ctx, c, pick(c, 0, huge), nil, nil))(t)
 		_, _, err = wide.Reverse().Expand(ctx, nil)
 		requireBlames(t, err, device.ErrNoMemory, culprit, "allocating")
 	})
 }
 
 func TestLengthsThatOverflowOnTheirWayAreErrors(t *testing.T) {
-	on(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		p := owned(distributor.FromRecvs(ctx, c, 1, slices.Repeat([]int{next(c)}, 9), make([]int, 9)))(t)
+	ranktest.On(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		p := ranktest.Owned(distributor.FromRecvs(ctx, c, 1, slices.Repeat([]int{next(c)}, 9), make([]int, 9)))(t)
 		_, _, err := p.Expand(ctx, []int{1 << 60})
 		require.ErrorContains(t, err, "overflows")
-		_, _, err = distributor.ExpandView(ctx, p, dense(t, c, []int{1 << 60}).View)
+		_, _, err = distributor.ExpandView(ctx, p, ranktest.Dense(t, c, []int{1 << 60}).View)
 		require.ErrorContains(t, err, "overflows")
 
 		if c.Rank() == culprit {
-			_, _, err = distributor.ExpandView(ctx, p, dense(t, c, []int32{1}).View)
+			_, _, err = distributor.ExpandView(ctx, p, ranktest.Dense(t, c, []int32{1}).View)
 		} else {
-			_, _, err = distributor.ExpandView(ctx, p, dense(t, c, []int64{1 << 32}).View)
+			_, _, err = distributor.ExpandView(ctx, p, ranktest.Dense(t, c, []int64{1 << 32}).View)
 		}
 		requireBlames(t, err, comm.ErrInvalid, culprit, "the arriving lengths")
 	})
 }
 
 func TestItemsOfNoValuesMoveNothing(t *testing.T) {
-	on(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, sendType := range sendTypes {
-			p := owned(distributor.FromRecvs(ctx, c, 1, []int{0, 0, c.Rank()}, make([]int, 3), distributor.WithSendType(sendType)))(t).Reverse()
+			p := ranktest.Owned(distributor.FromRecvs(ctx, c, 1, []int{0, 0, c.Rank()}, make([]int, 3), distributor.WithSendType(sendType)))(t).Reverse()
 			dst, src := freed(buffers.New[int](c.Stream(), 1, 0))(t), freed(buffers.New[int](c.Stream(), 3, 0))(t)
 			require.NoError(t, distributor.Do(ctx, p, dst, src, op.Sum))
-			require.NoError(t, owned(distributor.Bind(ctx, p, dst, src, op.Sum))(t).Do(ctx))
+			require.NoError(t, ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Sum))(t).Do(ctx))
 			require.Zero(t, p.Traffic().SentBytes)
 		}
 	})

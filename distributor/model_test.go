@@ -13,6 +13,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -120,7 +121,7 @@ func (k maker) sends() (model, *distributor.Plan) {
 		for _, to := range dest[me] {
 			counts[to]++
 		}
-		return sent("FromCounts", dest), owned(distributor.FromCounts(k.ctx, k.c, counts, k.opts...))(k.t)
+		return sent("FromCounts", dest), ranktest.Owned(distributor.FromCounts(k.ctx, k.c, counts, k.opts...))(k.t)
 	case 1:
 		m, from := sent("FromSendsAndRecvs", dest), []int(nil)
 		for _, e := range m.edges {
@@ -128,11 +129,11 @@ func (k maker) sends() (model, *distributor.Plan) {
 				from = append(from, e.from)
 			}
 		}
-		return m, owned(distributor.FromSendsAndRecvs(k.ctx, k.c, dest[me], from, k.opts...))(k.t)
+		return m, ranktest.Owned(distributor.FromSendsAndRecvs(k.ctx, k.c, dest[me], from, k.opts...))(k.t)
 	case 2:
 		return sent("FromSendsView", dest), k.fromSendsView(dest[me])
 	}
-	return sent("FromSends", dest), owned(distributor.FromSends(k.ctx, k.c, dest[me], k.opts...))(k.t)
+	return sent("FromSends", dest), ranktest.Owned(distributor.FromSends(k.ctx, k.c, dest[me], k.opts...))(k.t)
 }
 
 // recvs draws a plan that asks for the items of arrays of the given sizes.
@@ -162,7 +163,7 @@ func (k maker) recvs(src [][]int) (model, *distributor.Plan) {
 	switch form {
 	case 0:
 		m.about = "FromRecvs"
-		return m, owned(distributor.FromRecvs(k.ctx, k.c, src[me][0], owners, slots, k.opts...))(k.t)
+		return m, ranktest.Owned(distributor.FromRecvs(k.ctx, k.c, src[me][0], owners, slots, k.opts...))(k.t)
 	case 1:
 		m.about = "FromRecvsView"
 		return m, k.fromRecvsView(src[me][0], owners, slots)
@@ -178,7 +179,7 @@ func (k maker) recvs(src [][]int) (model, *distributor.Plan) {
 		wanted = append(wanted, id(owners[i], slots[i]))
 	}
 	m.about = "FromIDs"
-	return m, owned(distributor.FromIDs(k.ctx, k.c, mine, wanted, k.opts...))(k.t)
+	return m, ranktest.Owned(distributor.FromIDs(k.ctx, k.c, mine, wanted, k.opts...))(k.t)
 }
 
 func (k maker) boxes() (model, *distributor.Plan) {
@@ -217,7 +218,7 @@ func (k maker) boxes() (model, *distributor.Plan) {
 			}
 		}
 	}
-	return m, owned(distributor.FromBoxes(k.ctx, k.c, m.dst[k.c.Rank()], m.src[k.c.Rank()], mine, k.opts...))(k.t)
+	return m, ranktest.Owned(distributor.FromBoxes(k.ctx, k.c, m.dst[k.c.Rank()], m.src[k.c.Rank()], mine, k.opts...))(k.t)
 }
 
 func (k maker) restricted(m model, p *distributor.Plan) (model, *distributor.Plan) {
@@ -234,7 +235,7 @@ func (k maker) restricted(m model, p *distributor.Plan) (model, *distributor.Pla
 		m = m.reverse()
 	}
 	m.about = "a restriction of " + m.about
-	return m, owned(restrict(k.ctx, kept[k.c.Rank()]))(k.t)
+	return m, ranktest.Owned(restrict(k.ctx, kept[k.c.Rank()]))(k.t)
 }
 
 func (k maker) composed(first model, p *distributor.Plan) (model, *distributor.Plan) {
@@ -250,7 +251,7 @@ func (k maker) composed(first model, p *distributor.Plan) (model, *distributor.P
 			}
 		}
 	}
-	return m, owned(p.Then(k.ctx, q))(k.t)
+	return m, ranktest.Owned(p.Then(k.ctx, q))(k.t)
 }
 
 func (k maker) expanded(base model, p *distributor.Plan) (model, *distributor.Plan) {
@@ -289,7 +290,7 @@ func (k maker) expanded(base model, p *distributor.Plan) (model, *distributor.Pl
 	}
 	switch k.r.IntN(4) {
 	case 0:
-		return m, owned(p.ExpandKnown(k.ctx, dst[me], src[me]))(k.t)
+		return m, ranktest.Owned(p.ExpandKnown(k.ctx, dst[me], src[me]))(k.t)
 	case 1:
 		return m, expandView[int32](k, p, dst[me], src[me])
 	case 2:
@@ -298,7 +299,7 @@ func (k maker) expanded(base model, p *distributor.Plan) (model, *distributor.Pl
 	q, lengths, err := p.Expand(k.ctx, src[me])
 	require.NoError(k.t, err)
 	require.Equal(k.t, dst[me], lengths)
-	return m, owned(q, err)(k.t)
+	return m, ranktest.Owned(q, err)(k.t)
 }
 
 // plan draws a plan from any constructor, and perhaps derives another from it.
@@ -340,14 +341,14 @@ func indexView[I int32 | int64](k maker, values []int, salt int) buffers.View[I]
 
 func (k maker) fromSendsView(dest []int) *distributor.Plan {
 	if salt := k.r.IntN(100); salt%2 == 0 {
-		return owned(distributor.FromSendsView(k.ctx, k.c, indexView[int32](k, dest, salt), k.opts...))(k.t)
+		return ranktest.Owned(distributor.FromSendsView(k.ctx, k.c, indexView[int32](k, dest, salt), k.opts...))(k.t)
 	}
-	return owned(distributor.FromSendsView(k.ctx, k.c, indexView[int64](k, dest, 0), k.opts...))(k.t)
+	return ranktest.Owned(distributor.FromSendsView(k.ctx, k.c, indexView[int64](k, dest, 0), k.opts...))(k.t)
 }
 
 func (k maker) fromRecvsView(n int, owners, slots []int) *distributor.Plan {
 	salt := k.r.IntN(100)
-	return owned(distributor.FromRecvsView(k.ctx, k.c, n, indexView[int32](k, owners, salt), indexView[int32](k, slots, salt+1), k.opts...))(k.t)
+	return ranktest.Owned(distributor.FromRecvsView(k.ctx, k.c, n, indexView[int32](k, owners, salt), indexView[int32](k, slots, salt+1), k.opts...))(k.t)
 }
 
 func expandView[I int32 | int64](k maker, p *distributor.Plan, dst, src []int) *distributor.Plan {
@@ -360,5 +361,5 @@ func expandView[I int32 | int64](k maker, p *distributor.Plan, dst, src []int) *
 		require.EqualValues(k.t, dst[i], length)
 	}
 	require.NoError(k.t, arrived.Free())
-	return owned(q, err)(k.t)
+	return ranktest.Owned(q, err)(k.t)
 }

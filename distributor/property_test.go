@@ -13,6 +13,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 )
 
@@ -72,7 +73,7 @@ func exercise(k maker, local *rand.Rand, m model, p *distributor.Plan, about str
 	}
 	rounds := [][]func() error{{func() error { return distributor.DoAll(k.ctx, p, fields...) }}}
 	if k.r.IntN(2) == 0 {
-		e := owned(distributor.BindAll(k.ctx, p, fields...))(k.t)
+		e := ranktest.Owned(distributor.BindAll(k.ctx, p, fields...))(k.t)
 		wait := func(f func(context.Context) error) func() error { return func() error { return f(k.ctx) } }
 		rounds = [][]func() error{
 			{wait(e.Do)},

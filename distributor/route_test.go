@@ -19,6 +19,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/mpi"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/testenv"
 	"github.com/ferrycomm/ferry/internal/testkit"
@@ -88,8 +89,8 @@ const ringItems = 1000
 func boundRing(ctx context.Context, t testing.TB, c *comm.Comm) distributor.Message {
 	p := ring(ctx, t, c, ringItems)
 	requireWorks(ctx, t, p)
-	dst, src := dense(t, c, make([]int64, ringItems)), dense(t, c, sequence(c.Rank(), ringItems))
-	e := owned(distributor.Bind(ctx, p, dst.View, src.View, op.Replace))(t)
+	dst, src := ranktest.Dense(t, c, make([]int64, ringItems)), ranktest.Dense(t, c, sequence(c.Rank(), ringItems))
+	e := ranktest.Owned(distributor.Bind(ctx, p, dst.View, src.View, op.Replace))(t)
 	require.NoError(t, e.Do(ctx))
 	require.Equal(t, sequence(previous(c), ringItems), dst.Values())
 	routes := testkit.Must(comm.AllgatherValue(ctx, c, e.Recvs()[0].Route))(t)
@@ -150,7 +151,7 @@ func TestForcedRouteThatCannotWorkIsAnError(t *testing.T) {
 		}))
 		config.Route = route.Direct
 		require.NoError(t, simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-			p, dst, src := ring(ctx, t, c, 1), dense(t, c, []int{0}), dense(t, c, []int{1})
+			p, dst, src := ring(ctx, t, c, 1), ranktest.Dense(t, c, []int{0}), ranktest.Dense(t, c, []int{1})
 			_, bindErr := distributor.Bind(ctx, p, dst.View, src.View, op.Replace)
 			for _, err := range []error{bindErr, distributor.Do(ctx, p, dst.View, src.View, op.Replace)} {
 				require.ErrorIs(t, err, comm.ErrRoute)
@@ -216,12 +217,12 @@ func TestBoundExchangeAllocatesNothing(t *testing.T) {
 	if testenv.Race {
 		t.Skip("the race detector makes sync.Pool drop what it holds")
 	}
-	on(t, 2, func(s commtest.Setup) bool { return !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 2, func(s commtest.Setup) bool { return !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, sendType := range sendTypes {
 			n := []int{600, 4}[i%2]
 			owners := slices.Repeat([]int{next(c), c.Rank()}, n)
-			p := owned(distributor.FromRecvs(ctx, c, 2*n, owners, append(identity(2*n-1), 1), distributor.WithSendType(sendType)))(t)
-			e := owned(distributor.Bind(ctx, p.Reverse(), dense(t, c, make([]float32, 2*n)).View, dense(t, c, make([]float32, 2*n)).View, op.Sum))(t)
+			p := ranktest.Owned(distributor.FromRecvs(ctx, c, 2*n, owners, append(identity(2*n-1), 1), distributor.WithSendType(sendType)))(t)
+			e := ranktest.Owned(distributor.Bind(ctx, p.Reverse(), ranktest.Dense(t, c, make([]float32, 2*n)).View, ranktest.Dense(t, c, make([]float32, 2*n)).View, op.Sum))(t)
 			// Pools fill at their own pace, and the runtime allocates now and then, so the best batch counts.
 			const rounds = 10
 			fewest := uint64(rounds)

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/op"
 	"github.com/ferrycomm/ferry/pack"
@@ -31,7 +32,7 @@ func requireMoves(ctx context.Context, t testing.TB, p *distributor.Plan, dst, s
 		}
 		from, once, bound := array(src), array(dst), array(dst)
 		require.NoError(t, distributor.Do(ctx, p, once.View, from.View, o))
-		require.NoError(t, owned(distributor.Bind(ctx, p, bound.View, from.View, o))(t).Do(ctx))
+		require.NoError(t, ranktest.Owned(distributor.Bind(ctx, p, bound.View, from.View, o))(t).Do(ctx))
 		testkit.RequireSameBits(t, want[c.Rank()], once.Values(), "Do in %v", space)
 		testkit.RequireSameBits(t, want[c.Rank()], bound.Values(), "Bind in %v", space)
 	}
@@ -54,13 +55,13 @@ var exampleDest = byRank{{2, 0, -1, 2, 1}, {0, 0}, {1, 2}}
 func TestFromSendsOrdersArrivalsBySourceRank(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		data, want, me := byRank{{10, 11, 12, 13, 14}, {20, 21}, {30, 31}}, byRank{{11, 20, 21}, {14, 30}, {10, 13, 31}}, c.Rank()
-		p := owned(distributor.FromSends(ctx, c, exampleDest[me]))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, exampleDest[me]))(t)
 		requireSends(ctx, t, p, data, want)
-		requireSends(ctx, t, owned(distributor.FromSendsView(ctx, c, dense(t, c, exampleDest[me]).View))(t), data, want)
+		requireSends(ctx, t, ranktest.Owned(distributor.FromSendsView(ctx, c, ranktest.Dense(t, c, exampleDest[me]).View))(t), data, want)
 		from := byRank{{0, 1, 1}, {0, 2}, {0, 0, 2}}
-		requireSends(ctx, t, owned(distributor.FromSendsAndRecvs(ctx, c, exampleDest[me], from[me]))(t), data, want)
+		requireSends(ctx, t, ranktest.Owned(distributor.FromSendsAndRecvs(ctx, c, exampleDest[me], from[me]))(t), data, want)
 
-		arrived := testkit.Must(distributor.Apply(ctx, p, dense(t, c, data[me]).View))(t)
+		arrived := testkit.Must(distributor.Apply(ctx, p, ranktest.Dense(t, c, data[me]).View))(t)
 		require.Equal(t, want[me], testkit.Must(buffers.Download(ctx, c.Stream(), arrived))(t))
 		require.NoError(t, arrived.Free())
 		if me == 0 {
@@ -74,7 +75,7 @@ func TestFromSendsOrdersArrivalsBySourceRank(t *testing.T) {
 func TestFromSendsAndRecvsPutsItemsWhereTheyAreExpected(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		dest, from := byRank{{0}, {0, 0}, {0}}, byRank{{1, 2, -1, 0, 1}}
-		p := owned(distributor.FromSendsAndRecvs(ctx, c, dest[c.Rank()], from[c.Rank()]))(t)
+		p := ranktest.Owned(distributor.FromSendsAndRecvs(ctx, c, dest[c.Rank()], from[c.Rank()]))(t)
 		requireSends(ctx, t, p, byRank{{10}, {20, 21}, {30}}, byRank{{20, 30, untouched, 10, 21}})
 	})
 }
@@ -83,10 +84,10 @@ func TestFromCountsGivesTheBytesOfAlltoallv(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		sent, got, me := byRank{{1, 0, 2}, {0, 0, 0}, {3, 1, 1}}, byRank{{1, 0, 3}, {0, 0, 1}, {2, 0, 1}}, c.Rank()
 		data, want := byRank{{10, 11, 12}, {}, {30, 31, 32, 33, 34}}, byRank{{10, 30, 31, 32}, {33}, {11, 12, 34}}
-		p := owned(distributor.FromCounts(ctx, c, sent[me]))(t)
+		p := ranktest.Owned(distributor.FromCounts(ctx, c, sent[me]))(t)
 		requireSends(ctx, t, p, data, want)
-		dst := dense(t, c, blank(want)[me])
-		require.NoError(t, comm.Alltoallv(ctx, c, dst.View, got[me], dense(t, c, data[me]).View, sent[me]))
+		dst := ranktest.Dense(t, c, blank(want)[me])
+		require.NoError(t, comm.Alltoallv(ctx, c, dst.View, got[me], ranktest.Dense(t, c, data[me]).View, sent[me]))
 		require.Equal(t, want[me], dst.Values())
 		if me == 1 { // a pair with no items has no message
 			require.Zero(t, p.Traffic().Sent)
@@ -97,7 +98,7 @@ func TestFromCountsGivesTheBytesOfAlltoallv(t *testing.T) {
 
 func TestReverseReturnsItemsToTheirOwnSlots(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		p := owned(distributor.FromSends(ctx, c, byRank{{2, 2, 1}, {-1, 0}, {0}}[c.Rank()]))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, byRank{{2, 2, 1}, {-1, 0}, {0}}[c.Rank()]))(t)
 		there := byRank{{21, 30}, {12}, {10, 11}}
 		requireSends(ctx, t, p, byRank{{10, 11, 12}, {20, 21}, {30}}, there)
 		require.NoError(t, p.Reverse().Close()) // it owns nothing
@@ -110,8 +111,8 @@ func TestOpsCombineInOrderOfSource(t *testing.T) {
 		owners, slots, me := byRank{{1, -1, 0}, {0, 1}, {1, 0}}, byRank{{0, 0, 1}, {0, 0}, {0, 0}}, c.Rank()
 		a, b := byRank{{10, 20}, {30, 40}, {}}, byRank{{1, 2, 3}, {4, 5}, {6, 7}}
 		for _, p := range []*distributor.Plan{
-			owned(distributor.FromRecvs(ctx, c, len(a[me]), owners[me], slots[me]))(t),
-			owned(distributor.FromRecvsView(ctx, c, len(a[me]), dense(t, c, owners[me]).View, dense(t, c, slots[me]).View))(t),
+			ranktest.Owned(distributor.FromRecvs(ctx, c, len(a[me]), owners[me], slots[me]))(t),
+			ranktest.Owned(distributor.FromRecvsView(ctx, c, len(a[me]), ranktest.Dense(t, c, owners[me]).View, ranktest.Dense(t, c, slots[me]).View))(t),
 		} {
 			requireMoves(ctx, t, p, b, a, op.Replace, byRank{{30, 2, 20}, {10, 30}, {30, 10}})
 			requireMoves(ctx, t, p, b, a, op.Sum, byRank{{31, 2, 23}, {14, 35}, {36, 17}})
@@ -124,17 +125,17 @@ func TestOpsCombineInOrderOfSource(t *testing.T) {
 func TestExpandMovesRaggedItems(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		lengths, arriving, me := byRank{{1, 2, 1, 0, 1}, {0, 1}, {2, 1}}, byRank{{2, 0, 1}, {1, 2}, {1, 0, 1}}, c.Rank()
-		p := owned(distributor.FromSends(ctx, c, exampleDest[me]))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, exampleDest[me]))(t)
 		fromHost, got, err := p.Expand(ctx, lengths[me])
-		owned(fromHost, err)(t)
+		ranktest.Owned(fromHost, err)(t)
 		require.Equal(t, arriving[me], got)
-		fromView, view, err := distributor.ExpandView(ctx, p, dense(t, c, lengths[me]).View)
-		owned(fromView, err)(t)
+		fromView, view, err := distributor.ExpandView(ctx, p, ranktest.Dense(t, c, lengths[me]).View)
+		ranktest.Owned(fromView, err)(t)
 		require.Equal(t, arriving[me], testkit.Must(buffers.Download(ctx, c.Stream(), view))(t))
 		require.NoError(t, view.Free())
 
 		there := byRank{{110, 111, 210}, {140, 300, 301}, {100, 310}}
-		for _, q := range []*distributor.Plan{fromHost, fromView, owned(p.ExpandKnown(ctx, arriving[me], lengths[me]))(t)} {
+		for _, q := range []*distributor.Plan{fromHost, fromView, ranktest.Owned(p.ExpandKnown(ctx, arriving[me], lengths[me]))(t)} {
 			requireSends(ctx, t, q, byRank{{100, 110, 111, 120, 140}, {210}, {300, 301, 310}}, there)
 			requireSends(ctx, t, q.Reverse(), there, byRank{{100, 110, 111, untouched, 140}, {210}, {300, 301, 310}})
 		}
@@ -146,11 +147,11 @@ func TestExpandCostsFollowItemsNotValues(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const long = 1 << 40
 		lengths := byRank{{long, 2, 1, long + 1, 1}, {0, long}, {2, 1}}[c.Rank()]
-		p := owned(distributor.FromSends(ctx, c, exampleDest[c.Rank()]))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, exampleDest[c.Rank()]))(t)
 		fromHost, _, err := p.Expand(ctx, lengths)
-		owned(fromHost, err)(t)
-		fromView, view, err := distributor.ExpandView(ctx, p, dense(t, c, lengths).View)
-		owned(fromView, err)(t)
+		ranktest.Owned(fromHost, err)(t)
+		fromView, view, err := distributor.ExpandView(ctx, p, ranktest.Dense(t, c, lengths).View)
+		ranktest.Owned(fromView, err)(t)
 		require.NoError(t, view.Free())
 		want := []int{[]int{long + 2, 3, 2*long + 2}[c.Rank()]}
 		require.Equal(t, want, fromHost.DstShape())
@@ -162,14 +163,51 @@ func TestGhostsMayFollowTheOwnedEntries(t *testing.T) {
 	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		me := c.Rank()
 		// Slots 0 and 2 are read, and 1 and 3 written, all in one view.
-		p := owned(distributor.FromRecvs(ctx, c, 4, []int{-1, next(c), -1, me}, []int{0, 2, 0, 0}))(t)
-		x := dense(t, c, []int{10 * me, 0, 10*me + 2, 0})
+		p := ranktest.Owned(distributor.FromRecvs(ctx, c, 4, []int{-1, next(c), -1, me}, []int{0, 2, 0, 0}))(t)
+		x := ranktest.Dense(t, c, []int{10 * me, 0, 10*me + 2, 0})
 		for range 2 { // the second time the check is remembered
 			require.NoError(t, distributor.Do(ctx, p, x.View, x.View, op.Replace))
 			require.Equal(t, []int{10 * me, 10*next(c) + 2, 10*me + 2, 10 * me}, x.Values())
 		}
-		y := dense(t, c, make([]int, 5))
+		y := ranktest.Dense(t, c, make([]int, 5))
 		err := distributor.Do(ctx, p, y.Slice(0, 1, 5), y.Slice(0, 0, 4), op.Replace)
 		requireBlames(t, err, comm.ErrInvalid, me, "a slot is both read and written")
+	})
+}
+
+// Both ranks ask for rank 0's one long item, and in reverse their copies meet in it.
+// With no values in an item, views of 2^40 items take no memory, and nor must the plan.
+func TestReverseOfAnExpansionCostsFollowItems(t *testing.T) {
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		p := ranktest.Owned(distributor.FromRecvs(ctx, c, 3, []int{0, 0, 0}, []int{2, 0, 2}))(t)
+		for _, long := range []int{20, 1 << 40} {
+			q, _, err := p.Expand(ctx, []int{long, 1, long + 1})
+			ranktest.Owned(q, err)(t)
+			values := 1 - long>>40
+			ones := func(n int) *testkit.Array[int] {
+				return ranktest.Dense(t, c, slices.Repeat([]int{1}, n*values), n, values)
+			}
+			sums := ones(q.SrcShape()[0])
+			require.NoError(t, distributor.Do(ctx, q.Reverse(), sums.View, ones(q.DstShape()[0]).View, op.Sum))
+			if c.Rank() == 0 && values > 0 {
+				require.Equal(t, slices.Concat(slices.Repeat([]int{3}, long), []int{1}, slices.Repeat([]int{5}, long+1)), sums.Values())
+			}
+		}
+	})
+}
+
+func TestBoxesOfOneArrayMayNotOverlap(t *testing.T) {
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for column, want := range [][]int{nil, {0, 0, 2, 3, 3, 5}} {
+			x, shape := ranktest.Dense(t, c, []int{0, 1, 2, 3, 4, 5}, 2, 3), []int{2, 3}
+			box := func(column int) distributor.Box { return distributor.Box{Start: []int{0, column}, Extent: []int{2, 1}} }
+			p := ranktest.Owned(distributor.FromBoxes(ctx, c, shape, shape, []distributor.BoxPair{{Rank: next(c), Src: box(0), Dst: box(column)}}))(t)
+			if err := distributor.Do(ctx, p, x.View, x.View, op.Replace); want == nil {
+				require.ErrorContains(t, err, "both read and written")
+			} else {
+				require.NoError(t, err)
+				require.Equal(t, want, x.Values())
+			}
+		}
 	})
 }

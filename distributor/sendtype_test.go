@@ -14,6 +14,7 @@ import (
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/launch"
+	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
 	"github.com/ferrycomm/ferry/internal/transport"
 	"github.com/ferrycomm/ferry/op"
@@ -21,9 +22,9 @@ import (
 
 // toFew binds the exchange in which every rank sends one item to each receiver, runs it once and checks it.
 func toFew(ctx context.Context, t testing.TB, c *comm.Comm, sendType distributor.SendType, receivers ...int) (*distributor.Plan, *distributor.Exchange) {
-	p := owned(distributor.FromSends(ctx, c, receivers, distributor.WithSendType(sendType)))(t)
-	dst, src := dense(t, c, make([]int64, p.DstShape()[0])), dense(t, c, slices.Repeat([]int64{int64(c.Rank())}, len(receivers)))
-	e := owned(distributor.Bind(ctx, p, dst.View, src.View, op.Replace))(t)
+	p := ranktest.Owned(distributor.FromSends(ctx, c, receivers, distributor.WithSendType(sendType)))(t)
+	dst, src := ranktest.Dense(t, c, make([]int64, p.DstShape()[0])), ranktest.Dense(t, c, slices.Repeat([]int64{int64(c.Rank())}, len(receivers)))
+	e := ranktest.Owned(distributor.Bind(ctx, p, dst.View, src.View, op.Replace))(t)
 	require.NoError(t, e.Do(ctx))
 	require.Equal(t, sequence(0, dst.Len()), dst.Values())
 	return p, e
@@ -50,8 +51,8 @@ func TestAllToFewPicksItsLeaders(t *testing.T) {
 			} else if example.receivers == nil {
 				require.Zero(t, e.Traffic())
 			}
-			there, back := dense(t, c, make([]int64, p.DstShape()[0])), dense(t, c, make([]int64, len(example.receivers)))
-			reverse := owned(distributor.Bind(ctx, p.Reverse(), back.View, there.View, op.Replace))(t)
+			there, back := ranktest.Dense(t, c, make([]int64, p.DstShape()[0])), ranktest.Dense(t, c, make([]int64, len(example.receivers)))
+			reverse := ranktest.Owned(distributor.Bind(ctx, p.Reverse(), back.View, there.View, op.Replace))(t)
 			for hop := range 2 { // it retraces the path
 				require.ElementsMatch(t, others(e.Recvs(), hop, c.Rank()), others(reverse.Sends(), 1-hop, c.Rank()))
 			}
@@ -79,9 +80,9 @@ func TestAllToFewCutsTheMessagesIntoOneRoot(t *testing.T) {
 func TestAllToFewMovesBeforeItsWait(t *testing.T) {
 	commtest.Run(t, 7, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		const root = 4
-		p := owned(distributor.FromSends(ctx, c, []int{root}, distributor.WithSendType(distributor.AllToFew)))(t)
-		dst := dense(t, c, make([]int64, p.DstShape()[0]))
-		r := testkit.Must(distributor.Start(p, dst.View, dense(t, c, []int64{int64(c.Rank())}).View, op.Replace))(t)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, []int{root}, distributor.WithSendType(distributor.AllToFew)))(t)
+		dst := ranktest.Dense(t, c, make([]int64, p.DstShape()[0]))
+		r := testkit.Must(distributor.Start(p, dst.View, ranktest.Dense(t, c, []int64{int64(c.Rank())}).View, op.Replace))(t)
 		if c.Rank() == root {
 			require.NoError(t, r.Wait(ctx))
 			require.Equal(t, sequence(0, c.Size()), dst.Values())
@@ -144,11 +145,11 @@ func TestSendsStartAtTheNextRankAndUseTheTransport(t *testing.T) {
 }
 
 func TestTuningAgreesAndLeavesDstAlone(t *testing.T) {
-	on(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+	ranktest.On(t, 3, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for _, candidates := range [][]distributor.SendType{nil, {distributor.Send, distributor.NodeAware}} {
 			p := ring(ctx, t, c, 50, distributor.WithTuning(candidates...))
-			dst, src := dense(t, c, sequence(0, 50)), dense(t, c, slices.Repeat([]int64{int64(c.Rank() + 1)}, 50))
-			e := owned(distributor.Bind(ctx, p, dst.View, src.View, op.Sum))(t)
+			dst, src := ranktest.Dense(t, c, sequence(0, 50)), ranktest.Dense(t, c, slices.Repeat([]int64{int64(c.Rank() + 1)}, 50))
+			e := ranktest.Owned(distributor.Bind(ctx, p, dst.View, src.View, op.Sum))(t)
 			require.Equal(t, sequence(0, 50), dst.Values())
 			require.Zero(t, p.Traffic())
 			require.Equal(t, slices.Repeat([]distributor.SendType{e.SendType()}, 3), testkit.Must(comm.AllgatherValue(ctx, c, e.SendType()))(t))
@@ -194,7 +195,7 @@ func TestSparsePlanCostsTheSameOnManyRanks(t *testing.T) {
 				dest = append(dest, (c.Rank()+[]int{1, 4, 16, ranks - 1, ranks - 4, ranks - 16}[i*i%7%6])%ranks)
 			}
 			dest = append(dest, (c.Rank()+ranks-1)%ranks, (c.Rank()+ranks-16)%ranks)
-			p := owned(distributor.FromSends(ctx, c, dest))(t) // the first also warms up the rank's own tables
+			p := ranktest.Owned(distributor.FromSends(ctx, c, dest))(t) // the first also warms up the rank's own tables
 			require.Len(t, p.Sends(), 6)
 			before, kept := heapBefore(), make([]*distributor.Plan, plans)
 			for i := range kept {

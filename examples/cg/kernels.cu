@@ -34,7 +34,7 @@ extern "C" __global__ void cg_divide(int64_t n, double *z, const double *r, cons
 }
 
 // Sets *out to the sum of the block's values, added in a fixed tree. Every thread of the block calls it.
-static __device__ void block_sum(double *out, double value) {
+__device__ __forceinline__ void block_sum(double *out, double value) {
   __shared__ double sums[THREADS];
   sums[threadIdx.x] = value;
   for (unsigned half = THREADS / 2; half > 0; half /= 2) {

@@ -54,6 +54,7 @@ typedef struct { char bytes[64]; } ipc_handle;
   X(cuModuleLoadDataEx, handle *, const void *, unsigned, int *, void **) \
   X(cuModuleUnload, handle) \
   X(cuModuleGetFunction, handle *, handle, const char *) \
+  X(cuFuncSetAttribute, handle, int, int) \
   X(cuLaunchKernel, handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, handle, void **, void **) \
   X(cuCtxCreate_v2, handle *, unsigned, int) \
   X(cuCtxDestroy_v2, handle)
@@ -84,6 +85,7 @@ typedef struct { char bytes[64]; } ipc_handle;
   X(CU_, IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1) \
   X(CU_, STREAM_NON_BLOCKING, 1) \
   X(CU_, EVENT_DISABLE_TIMING, 2) \
+  X(CU_, FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(CU_, JIT_ERROR_LOG_BUFFER, 5) \
   X(CU_, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
   X(CU_, LAUNCH_PARAM_END_AS_INT, 0) \

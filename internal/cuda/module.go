@@ -22,6 +22,10 @@ static result module_kernel(handle ctx, handle m, const char *name) {
 	return r;
 }
 
+static int allow_shared(handle ctx, handle f, int bytes) {
+	return IN(ctx, cuFuncSetAttribute(f, FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes));
+}
+
 typedef struct { unsigned bx, by, bz, tx, ty, tz, shared; } grid;
 
 static int launch(handle ctx, handle s, handle f, grid g, char *params, size_t size) {
@@ -38,6 +42,7 @@ import "C"
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
@@ -67,7 +72,20 @@ func (c *context) Kernel(module uintptr, name string) (uintptr, error) {
 	return value("cuModuleGetFunction", C.module_kernel(c.ctx, C.handle(module), text))
 }
 
+// plainSharedBytes is the most dynamic shared memory that a kernel gets without asking.
+const plainSharedBytes = 48 << 10
+
+// raising keeps one launch from lowering the limit that another has just asked for.
+var raising sync.Mutex
+
 func (c *context) Launch(stream, kernel uintptr, g driver.Grid, params []byte) error {
+	if g.SharedBytes > plainSharedBytes {
+		raising.Lock()
+		defer raising.Unlock()
+		if err := check("cuFuncSetAttribute", C.allow_shared(c.ctx, C.handle(kernel), C.int(g.SharedBytes))); err != nil {
+			return err
+		}
+	}
 	grid := C.grid{
 		bx: C.unsigned(g.Blocks[0]), by: C.unsigned(g.Blocks[1]), bz: C.unsigned(g.Blocks[2]),
 		tx: C.unsigned(g.Threads[0]), ty: C.unsigned(g.Threads[1]), tz: C.unsigned(g.Threads[2]),

@@ -211,10 +211,10 @@ func (e *Exchange) addMerge(s *step) {
 	if e.merge.fold != nil {
 		layer(func(f *field, add func(slots, items *move.Pattern)) { add(e.merge.fold.Patterns(f.Op)) })
 	}
-	for _, boxes := range e.merge.layers {
+	for _, placings := range e.merge.layers {
 		layer(func(_ *field, add func(slots, items *move.Pattern)) {
-			for _, p := range boxes {
-				add(p, move.Range(e.merge.at[p], p.Count))
+			for _, p := range placings {
+				add(p.slots, p.items)
 			}
 		})
 	}

@@ -1,17 +1,14 @@
 package exchange
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/mem"
-	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -126,85 +123,4 @@ func formatOf(fields []field) route.Format {
 		hash = group.Mix(group.Mix(hash, uint64(fields[i].Src.Elem.Code)), uint64(fields[i].values))
 	}
 	return route.Format{Type: elem.Code(hash), Fields: int32(len(fields))}
-}
-
-func (p Plan) checkOverlaps(fields []field) error {
-	for i := range fields {
-		dst := use{p.Dst(), &fields[i].Dst}
-		for j := range fields {
-			both, err := p.Graph.overlaps.check(dst, use{p.Src(), &fields[j].Src})
-			if both && len(fields) == 1 {
-				return fault.Invalid("dst and src overlap: a slot is both read and written")
-			} else if both {
-				return fault.Invalid("the dst of field %d and the src of field %d overlap: a slot is both read and written", i, j)
-			}
-			if err == nil && j < i {
-				both, err = p.Graph.overlaps.check(dst, use{p.Dst(), &fields[j].Dst})
-			}
-			if err != nil {
-				return err
-			} else if both {
-				return fault.Invalid("the dsts of fields %d and %d overlap", j, i)
-			}
-		}
-	}
-	return nil
-}
-
-// use is the slots that an end names in a view.
-type use struct {
-	end  *End
-	view *mem.View
-}
-
-func (u use) walks() (walks []move.Walk) {
-	for i := range u.end.Links {
-		for _, p := range u.end.Links[i].Pieces {
-			walks = append(walks, p.Over(u.view, len(u.end.Shape)))
-		}
-	}
-	return walks
-}
-
-// overlapCache remembers the exact checks of views whose address ranges meet.
-type overlapCache struct {
-	mu   sync.Mutex
-	seen map[overlapKey]bool
-}
-
-// overlapKey is all that such a check depends on.
-type overlapKey struct {
-	ends     [2]*End
-	views    [2]mem.View // without their memory
-	distance uintptr
-}
-
-const cachedOverlaps = 256
-
-// check reports whether the two uses share a byte.
-func (c *overlapCache) check(a, b use) (bool, error) {
-	if len(a.end.Links) == 0 || len(b.end.Links) == 0 || a.view.Apart(b.view) {
-		return false, nil
-	}
-	key := overlapKey{[2]*End{a.end, b.end}, [2]mem.View{*a.view, *b.view}, a.view.Addr().Number() - b.view.Addr().Number()}
-	for i := range key.views {
-		key.views[i].Block, key.views[i].Offset = nil, 0
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	overlap, known := c.seen[key]
-	if known {
-		return overlap, nil
-	}
-	if x, y := a.walks(), b.walks(); move.MayOverlap(x, y) {
-		if err := errors.Join(a.end.download(), b.end.download()); err != nil {
-			return false, err
-		}
-		overlap = move.Overlap(x, y)
-	}
-	if c.seen == nil || len(c.seen) == cachedOverlaps {
-		c.seen = map[overlapKey]bool{}
-	}
-	c.seen[key] = overlap
-	return overlap, nil
 }

@@ -117,9 +117,7 @@ func (e *End) Free() {
 		}
 	}
 	e.Lists.Release()
-	if e.merge != nil {
-		e.merge.fold.Free()
-	}
+	e.merge.free()
 }
 
 // Graph is a rank's part of a plan and of its reverse.

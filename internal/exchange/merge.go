@@ -15,10 +15,24 @@ type merge struct {
 	// at holds where each contested piece lands.
 	at    map[*move.Pattern]int
 	items int
-	// Lists are folded in one launch. Boxes go in layers, within which none meet,
-	// so that their cost never follows their volume.
+	// Lists are folded in one launch. Boxes and long runs go in layers, within which
+	// none meet, so that their cost never follows their volume.
 	fold   *move.Fold
-	layers [][]*move.Pattern
+	layers [][]placing
+}
+
+// placing is items of the dense array, and their slots.
+type placing struct{ slots, items *move.Pattern }
+
+func (m *merge) free() {
+	if m == nil {
+		return
+	}
+	m.fold.Free()
+	for _, p := range slices.Concat(m.layers...) {
+		p.slots.Free()
+		p.items.Free()
+	}
 }
 
 // merging returns the end's merge, or nil if no edges meet. It works that out once.
@@ -29,6 +43,8 @@ func (e *End) merging() (*merge, error) {
 		case e.Unique || len(e.Links) == 0:
 		case e.Links[0].Precedence != nil:
 			m.layer(e)
+		case e.hasLongRuns():
+			e.mergeErr = m.byRuns(e)
 		default:
 			e.mergeErr = m.list(e)
 		}
@@ -99,7 +115,7 @@ func (m *merge) layer(e *End) {
 			if m.land(b.Pattern); b.layer == len(m.layers) {
 				m.layers = append(m.layers, nil)
 			}
-			m.layers[b.layer] = append(m.layers[b.layer], b.Pattern)
+			m.layers[b.layer] = append(m.layers[b.layer], placing{b.Pattern, move.Range(m.at[b.Pattern], b.Count)})
 		}
 	}
 }

@@ -7,6 +7,7 @@
 package move
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/ferrycomm/ferry/internal/mem"
@@ -213,6 +214,44 @@ func FromBox(shape []int, b Box) *Pattern {
 
 // Box returns the box that the pattern was made from, or nil.
 func (p *Pattern) Box() *Box { return p.box }
+
+// Entries returns how many runs Runs yields at most. It reads no list.
+func (p *Pattern) Entries() int {
+	switch {
+	case p.Kind == Contiguous:
+		return 1
+	case p.list == nil:
+		return p.Count
+	case p.list.resident.Ctx != nil:
+		return p.list.resident.Len
+	}
+	return len(p.list.values)
+}
+
+// Runs yields the start and length of runs of a 1-D shape's slots, which together
+// are the pattern. None is empty, but one may continue the one before.
+func (p *Pattern) Runs() iter.Seq2[int, int] {
+	return func(yield func(start, length int) bool) {
+		if p.list == nil && p.Kind != Contiguous {
+			for _, slot := range p.AppendSlots(nil, []int{p.Hi}) {
+				if !yield(slot, 1) {
+					return
+				}
+			}
+			return
+		}
+		for done, hint := 0, 0; done < p.Count; {
+			start, length := p.Lo, p.Count
+			if p.list != nil {
+				number, consecutive := p.list.at(done/p.block, &hint)
+				start, length = number*p.scale, consecutive*p.block
+			}
+			if done += length; !yield(start, length) {
+				return
+			}
+		}
+	}
+}
 
 // AppendSlots appends the pattern's slots in an array of the given shape.
 func (p *Pattern) AppendSlots(slots, shape []int) []int {
