@@ -283,3 +283,17 @@ func TestContextEndsTheWaitNotTheOperation(t *testing.T) {
 		requireWorks(ctx, t, ring(ctx, t, c, 2))
 	})
 }
+
+func TestFieldsMayNotOverlap(t *testing.T) {
+	ranktest.On(t, 2, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		p, x := ring(ctx, t, c, 1), ranktest.Dense(t, c, []int{0, 1, 2, 3}, 4, 1)
+		pair := func(dst, src int) distributor.Field {
+			return distributor.Pair(x.Index(0, dst), x.Index(0, src), op.Replace)
+		}
+		require.ErrorContains(t, distributor.DoAll(ctx, p, pair(0, 1), pair(0, 2)), "the dsts of fields 0 and 1 overlap")
+		require.ErrorContains(t, distributor.DoAll(ctx, p, pair(0, 1), pair(1, 2)), "the dst of field 1 and the src of field 0 overlap")
+		require.ErrorContains(t, distributor.DoAll(ctx, p), "there are no fields")
+		require.NoError(t, distributor.DoAll(ctx, p, pair(0, 1), pair(2, 1)))
+		require.Equal(t, []int{1, 1, 1, 3}, x.Values())
+	})
+}

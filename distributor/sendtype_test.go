@@ -2,7 +2,7 @@ package distributor_test
 
 import (
 	"context"
-	"runtime"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -13,6 +13,7 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/comm/commtest"
 	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/ranktest"
 	"github.com/ferrycomm/ferry/internal/testkit"
@@ -162,58 +163,56 @@ func TestTuningAgreesAndLeavesDstAlone(t *testing.T) {
 	})
 }
 
-// heapOnce returns a function that each rank calls once, and that returns the live
-// bytes of the process. The ranks wait outside Ferry, where an open Barrier would count.
-func heapOnce(ranks int) func() int {
-	var arrived sync.WaitGroup
-	arrived.Add(ranks)
-	measure := sync.OnceValue(func() int {
-		arrived.Wait()
-		runtime.GC()
-		runtime.GC() // which empties the sync.Pools
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	})
-	return func() int {
-		arrived.Done()
-		return measure()
+// footprint returns the bytes that v keeps alive, apart from the rank's own state, which all plans share.
+func footprint(v reflect.Value, seen map[uintptr]bool) (bytes int) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() || seen[v.Pointer()] || v.Type() == reflect.TypeFor[*group.World]() {
+			return 0
+		}
+		seen[v.Pointer()] = true
+		return int(v.Type().Elem().Size()) + footprint(v.Elem(), seen)
+	case reflect.Struct:
+		for i := range v.NumField() {
+			bytes += footprint(v.Field(i), seen)
+		}
+	case reflect.Slice:
+		bytes = v.Cap() * int(v.Type().Elem().Size())
+		for i := range v.Len() {
+			bytes += footprint(v.Index(i), seen)
+		}
+	case reflect.Map:
+		for key, value := range v.Seq2() {
+			bytes += int(key.Type().Size()+value.Type().Size()) + footprint(value, seen)
+		}
+	default:
 	}
+	return bytes
 }
 
 func TestSparsePlanCostsTheSameOnManyRanks(t *testing.T) {
 	if testing.Short() {
 		t.Skip("1,024 ranks take too long for -short")
 	}
-	const plans = 4
 	bytes, traffic := map[int]int{}, map[int]comm.Traffic{}
 	for _, ranks := range []int{64, 1024} {
-		heapBefore, heapAfter := heapOnce(ranks), heapOnce(ranks)
 		require.NoError(t, simulate(t, launch.Config{Ranks: ranks}, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 			var dest []int
 			for i := range 6 * 20 {
-				dest = append(dest, (c.Rank()+[]int{1, 4, 16, ranks - 1, ranks - 4, ranks - 16}[i*i%7%6])%ranks)
+				dest = append(dest, (c.Rank()+[]int{1, 4, 16, ranks - 1, ranks - 4, ranks - 16}[(i+i*i/7)%6])%ranks)
 			}
-			dest = append(dest, (c.Rank()+ranks-1)%ranks, (c.Rank()+ranks-16)%ranks)
-			p := ranktest.Owned(distributor.FromSends(ctx, c, dest))(t) // the first also warms up the rank's own tables
+			p := ranktest.Owned(distributor.FromSends(ctx, c, dest))(t)
 			require.Len(t, p.Sends(), 6)
-			before, kept := heapBefore(), make([]*distributor.Plan, plans)
-			for i := range kept {
-				kept[i] = testkit.Must(distributor.FromSends(ctx, c, dest))(t)
-			}
-			after, sent := heapAfter(), c.Traffic()
-			_, err := distributor.Apply(ctx, p, testkit.Must(buffers.Of(dest))(t))
-			require.NoError(t, err)
-			require.Equal(t, 6, c.Traffic().Sent-sent.Sent)
-			for _, q := range kept {
-				require.NoError(t, q.Close())
-			}
+			before := c.Traffic()
+			testkit.Must(distributor.Apply(ctx, p, testkit.Must(buffers.Of(dest))(t)))(t)
+			require.Equal(t, 6, c.Traffic().Sent-before.Sent)
 			if c.Rank() == 0 {
-				bytes[ranks], traffic[ranks] = (after-before)/ranks/plans, p.Traffic()
+				bytes[ranks], traffic[ranks] = footprint(reflect.ValueOf(p), map[uintptr]bool{}), p.Traffic()
 			}
 		}))
 	}
 	t.Log("bytes of a plan on a rank:", bytes)
 	require.Equal(t, traffic[64], traffic[1024])
-	require.InEpsilon(t, bytes[64], bytes[1024], 0.1)
+	require.Equal(t, bytes[64], bytes[1024])
+	require.Greater(t, bytes[64], 6*20*8, "the count misses the index lists")
 }
