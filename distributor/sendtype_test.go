@@ -199,7 +199,7 @@ func TestSparsePlanCostsTheSameOnManyRanks(t *testing.T) {
 		require.NoError(t, simulate(t, launch.Config{Ranks: ranks}, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 			var dest []int
 			for i := range 6 * 20 {
-				dest = append(dest, (c.Rank()+[]int{1, 4, 16, ranks - 1, ranks - 4, ranks - 16}[(i+i*i/7)%6])%ranks)
+				dest = append(dest, (c.Rank()+[]int{1, 4, 16, ranks - 1, ranks - 4, ranks - 16}[(i+i*i/40)%6])%ranks)
 			}
 			p := ranktest.Owned(distributor.FromSends(ctx, c, dest))(t)
 			require.Len(t, p.Sends(), 6)
