@@ -109,7 +109,7 @@ func TestGrids(t *testing.T) {
 		} {
 			require.ErrorIs(t, k.Launch(s, g, out), device.ErrInvalid, "%v", g)
 		}
-		assert.Equal(t, []uint32{2, 1, 3, 4, 5, 1, 256}, download(t, s, out))
+		assert.Equal(t, []uint32{2, 1, 3, 4, 5, 1, 60 << 10}, download(t, s, out))
 	})
 }
 

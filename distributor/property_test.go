@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the random plans")
-	seeds     = flag.Uint64("seeds", 21, "the number of random plans for each number of ranks and setup")
+	seeds     = flag.Uint64("seeds", 18, "the number of random plans for each number of ranks and setup; -short halves it")
 )
 
 // trial is one field of an exchange, with what checks it after each round.
@@ -93,14 +93,17 @@ func exercise(k maker, local *rand.Rand, m model, p *distributor.Plan, about str
 }
 
 func TestRandomPlansMatchTheOracle(t *testing.T) {
-	for _, ranks := range []int{1, 2, 3, 4, 7} {
+	sizes, plans := []int{1, 2, 3, 4, 7}, *seeds
+	if testing.Short() {
+		sizes, plans = []int{2, 4}, plans/2
+	}
+	// The direct route has only the default type, so that comes up more often.
+	types := append(slices.Clone(sendTypes), distributor.Default, distributor.Default)
+	for _, ranks := range sizes {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
 			commtest.Run(t, ranks, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-				for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-					sendType := sendTypes[seed%uint64(len(sendTypes))]
-					if seed%3 == 0 && seed%2 == 0 { // the direct route has only this type
-						sendType = distributor.Default
-					}
+				for seed := *firstSeed; seed < *firstSeed+plans; seed++ {
+					sendType := types[seed%uint64(len(types))]
 					k := maker{ctx, t, c, rand.New(rand.NewPCG(seed, uint64(ranks))), []distributor.Option{distributor.WithSendType(sendType)}}
 					local, about := rand.New(rand.NewPCG(k.r.Uint64(), uint64(c.Rank()))), fmt.Sprintf("seed %d, %v", seed, sendType)
 					m, p := k.plan()

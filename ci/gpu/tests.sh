@@ -43,10 +43,11 @@ sanitize() {
 }
 
 stage_sanitizer() {
-  local tool
+  # Under the sanitizer a launch takes milliseconds, so the tests that are there for their many launches stay out.
+  local tool many='ManyRounds|./-small$|././-small$'
   spawn memcheck-pack run_tests pack gpu "$skip_off_gpu" sanitize memcheck
   for tool in memcheck racecheck; do
-    short=1 spawn "$tool-distributor" run_tests distributor gpu "$skip_off_gpu" sanitize $tool
+    short=1 spawn "$tool-distributor" run_tests distributor gpu "$skip_off_gpu|$many" sanitize $tool
     short=1 spawn "$tool-transpose" run_tests transpose gpu "$skip_off_gpu" sanitize $tool
     FERRY_DEVICE=cuda spawn "$tool-cg" sanitize $tool "$work/cg" -side 12 -ranks 3
   done
