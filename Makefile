@@ -5,7 +5,7 @@ nvcc := $(FERRY_TOOLS)/nvcc/bin/nvcc -ptx -arch=compute_70 -std=c++17 -O3 -fmad=
 kernels := $(sort $(patsubst ./%,%,$(shell find . \( -path ./bench/peers -o -path ./build -o -name '.?*' \) -prune \
 	-o -name '*.cu' -print)))
 
-.PHONY: test test-race test-mpi lint cross kernels check-kernels gpu-archive clean
+.PHONY: test test-race test-mpi test-cgocheck lint cross kernels check-kernels gpu-archive clean
 
 test:
 	go test ./...
@@ -17,9 +17,13 @@ test-race:
 test-mpi:
 	ci/mpi $(MPI)
 
+# Checks every pointer that MPI is given. It compiles the standard library again, so CI goes without it.
+test-cgocheck:
+	GOEXPERIMENT=cgocheck2 ci/mpi -short -p comm -p distributor openmpi
+
 lint:
 	@ci/install golangci-lint
-	$(FERRY_TOOLS)/bin/golangci-lint run ./...
+	$(FERRY_TOOLS)/golangci-lint/bin/golangci-lint run ./...
 
 # Checks the host-only builds.
 cross:
