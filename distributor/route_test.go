@@ -217,6 +217,8 @@ func TestBoundExchangeAllocatesNothing(t *testing.T) {
 	if testenv.Race {
 		t.Skip("the race detector makes sync.Pool drop what it holds")
 	}
+	// As testing.AllocsPerRun does: the runtime allocates while it fills the caches of each processor.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	ranktest.On(t, 2, func(s commtest.Setup) bool { return !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		for i, sendType := range sendTypes {
 			n := []int{600, 4}[i%2]
