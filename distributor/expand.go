@@ -83,9 +83,7 @@ func (b *builder) expand(ctx context.Context, p *Plan, rest func(context.Context
 				return err
 			}
 			base = exchange.Plan{Graph: &exchange.Graph{Src: b.src, Dst: b.dst}, Comm: b.comm}
-			base.Graph.Hold()
-			b.holds.Add(base.Graph)
-			b.fail(base.Graph.Close())
+			b.holds.Add(interim{base.Graph})
 			b.src, b.dst = &exchange.End{Shape: []int{0}}, &exchange.End{Shape: []int{0}}
 		}
 		err := rest(ctx, base)
@@ -93,6 +91,11 @@ func (b *builder) expand(ctx context.Context, p *Plan, rest func(context.Context
 		return err
 	})
 }
+
+// interim is a graph that lives only as long as a constructor's steps.
+type interim struct{ graph *exchange.Graph }
+
+func (i interim) Release() { _ = i.graph.Close() } // it has no communicator, so that cannot fail
 
 func (b *builder) checkLengths(name string, lengths []int, e *exchange.End) {
 	if len(lengths) != e.Items() {

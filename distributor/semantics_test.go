@@ -211,3 +211,20 @@ func TestBoxesOfOneArrayMayNotOverlap(t *testing.T) {
 		}
 	})
 }
+
+func TestExpandTakesSeveralBoxesForOnePeer(t *testing.T) {
+	commtest.Run(t, 3, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		box := func(start int) distributor.Box { return distributor.Box{Start: []int{start}, Extent: []int{1}} }
+		swap := []distributor.BoxPair{{Rank: next(c), Src: box(1), Dst: box(0)}, {Rank: next(c), Src: box(0), Dst: box(1)}}
+		p := ranktest.Owned(distributor.FromBoxes(ctx, c, []int{2}, []int{2}, swap))(t)
+		fromHost, lengths, err := p.Expand(ctx, []int{1, 2})
+		ranktest.Owned(fromHost, err)(t)
+		require.Equal(t, []int{2, 1}, lengths)
+		fromView, view, err := distributor.ExpandView(ctx, p, ranktest.Dense(t, c, []int{1, 2}).View)
+		ranktest.Owned(fromView, err)(t)
+		require.NoError(t, view.Free())
+		for _, q := range []*distributor.Plan{fromHost, fromView, ranktest.Owned(p.ExpandKnown(ctx, lengths, []int{1, 2}))(t)} {
+			requireSends(ctx, t, q, byRank{{0, 1, 2}, {10, 11, 12}, {20, 21, 22}}, byRank{{21, 22, 20}, {1, 2, 0}, {11, 12, 10}})
+		}
+	})
+}
