@@ -107,12 +107,11 @@ func FromSendsAndRecvs(ctx context.Context, c *comm.Comm, dest, from []int, opts
 // hashes shows that in log P steps; only if it fails do the ranks look for the culprit.
 func (b *builder) reconcile(ctx context.Context) error {
 	me, balance := b.comm.Rank(), uint64(0)
-	hash := func(from, to, count int) uint64 { return group.Mix(uint64(from)<<32|uint64(to), uint64(count)) }
 	for _, l := range b.src.Links {
-		balance += hash(me, l.Rank, l.Count())
+		balance += group.HashEdge(me, l.Rank, l.Count())
 	}
 	for _, l := range b.dst.Links {
-		balance -= hash(l.Rank, me, l.Count())
+		balance -= group.HashEdge(l.Rank, me, l.Count())
 	}
 	if err := tally(ctx, b, &balance, func(x, y uint64) uint64 { return x + y }); err != nil || balance == 0 {
 		return err

@@ -22,9 +22,6 @@ func (l *Life) Hold() bool {
 	}
 }
 
-// Extend adds a hold for a caller that has one, even after Close.
-func (l *Life) Extend() { l.state.Add(2) }
-
 // Release drops a hold.
 func (l *Life) Release() (last bool) { return l.state.Add(-2) == 1 }
 

@@ -164,6 +164,10 @@ func Mix(a, b uint64) uint64 {
 	return scramble(scramble(a+0x9e3779b97f4a7c15) + b)
 }
 
+// HashEdge hashes the size of what one rank sends another. If senders add it and
+// receivers subtract it, a total of zero over all ranks shows that they agree.
+func HashEdge(from, to, size int) uint64 { return Mix(uint64(from)<<32|uint64(to), uint64(size)) }
+
 // Close closes a Comm that owns its communicator. Its open operations go on.
 func (c *Comm) Close() error {
 	if c == nil || !c.owner || c.m.closed.Swap(true) {

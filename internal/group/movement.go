@@ -149,13 +149,12 @@ func (m *mover) census() census {
 	}
 	all.ownRoutes = all.ownRoutes || m.class() != route.ClassOf(gpu.Host) || r.Forced == route.Direct && !m.Internal ||
 		m.reads() && !m.Src.fitsMPI(r.Limits.Bulk) || m.writes() && !m.Dst.fitsMPI(r.Limits.Bulk)
-	hash := func(from, to, bytes int) uint64 { return Mix(uint64(from)<<32|uint64(to), uint64(bytes)) }
 	for rank := range c.Size() {
 		if m.edge(c.Rank(), rank) {
-			all.balance += hash(c.Rank(), rank, m.Src.bytes(rank))
+			all.balance += HashEdge(c.Rank(), rank, m.Src.bytes(rank))
 		}
 		if m.edge(rank, c.Rank()) {
-			all.balance -= hash(rank, c.Rank(), m.Dst.bytes(rank))
+			all.balance -= HashEdge(rank, c.Rank(), m.Dst.bytes(rank))
 		}
 	}
 	return all
