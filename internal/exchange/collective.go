@@ -16,6 +16,7 @@ import (
 // buffer. That is never on the device, where some CUDA-aware MPIs crash.
 type block struct {
 	specs          []route.Spec
+	starts         []int // of the specs in the buffer
 	class          route.Class
 	addr           gpu.Addr
 	counts, displs []int32 // the halves of one array
@@ -78,9 +79,9 @@ func (e *Exchange) lay(b *block, bundles []bundle, sending bool) bool {
 		if e.method.Type == Neighbor {
 			entry, _ = slices.BinarySearch(e.method.neighbors, m.rank)
 		}
-		s.Tag, b.counts[entry], b.displs[entry] = total, int32(s.Path.Bytes()), int32(total)
+		b.counts[entry], b.displs[entry] = int32(s.Path.Bytes()), int32(total)
+		b.specs, b.starts, b.class = append(b.specs, s), append(b.starts, total), b.class|s.Class
 		total += (s.Path.Bytes() + fieldAlign - 1) &^ (fieldAlign - 1)
-		b.specs, b.class = append(b.specs, s), b.class|s.Class
 	}
 	if total > min(e.plan.Comm.Router().Limits.Bulk, math.MaxInt32) {
 		return false
@@ -100,7 +101,7 @@ func (e *Exchange) lay(b *block, bundles []bundle, sending bool) bool {
 func (b *block) moves(packing bool) []route.Move {
 	moves := make([]route.Move, len(b.specs))
 	for i, s := range b.specs {
-		if moves[i] = (route.Move{Dst: s.Path, Src: move.FlatPath(b.addr, s.Tag, s.Path.Bytes())}); packing {
+		if moves[i] = (route.Move{Dst: s.Path, Src: move.FlatPath(b.addr, b.starts[i], s.Path.Bytes())}); packing {
 			moves[i].Dst, moves[i].Src = moves[i].Src, moves[i].Dst
 		}
 	}
