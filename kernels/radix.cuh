@@ -77,11 +77,11 @@ __device__ __forceinline__ unsigned lanes_with(unsigned bucket) {
 }
 
 // Places the keys by the scanned table. Unless order_out is null, each takes along its element of order or, if that
-// is null, its position. A block sorts its tile in shared memory first, so that it writes each bucket as one run;
-// the longer those are, the faster memory takes them.
+// is null, its position. Each order has a kind, kUint32 or kInt64. A block sorts its tile in shared memory first, so
+// that it writes each bucket as one run; the longer those are, the faster memory takes them.
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     ferry_place(const int64_t* table, const void* keys, int64_t n, int64_t kind, uint64_t limit, int64_t shift, int64_t buckets,
-                void* keys_out, int64_t* order_out, const int64_t* order) {
+                void* keys_out, void* order_out, int64_t order_out_kind, const void* order, int64_t order_kind) {
   constexpr int kHalf = kRadixTile / 2;
   __shared__ uint64_t staged[kHalf];
   __shared__ uint8_t bucket_at[kRadixTile];
@@ -151,7 +151,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   write(0, keys_out, digit.word);
   stage(kHalf);
   if (order) {
-    load_tile<uint64_t>(held, order, length);  // in flight while the keys leave
+    load_keys(held, order, length, Word(order_kind));  // in flight while the keys leave
   } else {
 #pragma unroll
     for (int j = 0; j < kEach; j++) held[j] = blockIdx.x * int64_t(kRadixTile) + in_tile(j);
@@ -160,6 +160,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll 1
   for (int first = 0; order_out && first < kRadixTile; first += kHalf) {
     stage(first);
-    write(first, order_out, Word(kInt64));
+    write(first, order_out, Word(order_out_kind));
   }
 }

@@ -45,13 +45,14 @@ func (g *GPU) Search(counts Array, sorted, sought Rows, inclusive bool) {
 
 // pass sorts keys of one word by the digit of their ordinals at shift, of which none is above limit.
 // An order with no address stands for the keys' own positions.
-func (g *GPU) pass(dst, keys Rows, dstOrder, order Array, shift int, limit uint64) {
+func (g *GPU) pass(dst, keys, dstOrder, order Rows, shift int, limit uint64) {
 	tiles, buckets := ceil(keys.Len, kernels.RadixTile), int(min(1<<kernels.RadixBits-1, limit>>shift))+1
 	table := g.Scratch(buckets * tiles)
 	args := []int{table.arg(), int(keys.Addr), keys.Len, int(keys.Kind), int(limit), shift, buckets}
 	g.launch(kernels.Count, tiles*kernels.Threads, args...)
 	g.Scan(table)
-	g.launch(kernels.Place, tiles*kernels.Threads, append(args, int(dst.Addr), dstOrder.arg(), order.arg())...)
+	args = append(args, int(dst.Addr), int(dstOrder.Addr), int(dstOrder.Kind), int(order.Addr), int(order.Kind))
+	g.launch(kernels.Place, tiles*kernels.Threads, args...)
 	g.Drop(table.Addr)
 }
 
@@ -63,14 +64,20 @@ func (g *GPU) radix(keys Rows, order Array, room int, track bool) (Rows, Array) 
 	if !g.Sync() {
 		return keys, order
 	}
+	from := order.Rows()
 	for left := uint64(differing[0]); left != 0; {
 		shift, sorted, next := bits.TrailingZeros64(left), g.NewRows(keys, keys.Len, room), order
 		if track {
 			next = g.newOrder(keys.Len, room)
 		}
-		g.pass(sorted, keys, next, order, shift, math.MaxUint64)
+		// Between passes an order fills only half of its array if it can, which spares a quarter of the traffic.
+		to := next.Rows()
+		if left &^= (1<<kernels.RadixBits - 1) << shift; left != 0 && keys.Len <= math.MaxInt32 {
+			to.Kind = elem.Uint32
+		}
+		g.pass(sorted, keys, to, from, shift, math.MaxUint64)
 		g.Drop(keys.Addr, order.Addr)
-		keys, order, left = sorted, next, left&^((1<<kernels.RadixBits-1)<<shift)
+		keys, order, from = sorted, next, to
 	}
 	return keys, order
 }
@@ -144,7 +151,7 @@ func (g *GPU) Groups(a Array, limit int) (order Array, spans []Span) {
 	keys := Rows{a.Addr, a.Len, 1, elem.Uint64} // so that negative ones count as limit too
 	for shift := 0; shift < bits.Len(uint(limit)); shift += kernels.RadixBits {
 		sorted, next := g.NewRows(keys, a.Len, 0), g.New(a.Len)
-		if g.pass(sorted, keys, next, order, shift, uint64(limit)); shift > 0 {
+		if g.pass(sorted, keys, next.Rows(), order.Rows(), shift, uint64(limit)); shift > 0 {
 			g.Drop(keys.Addr, order.Addr)
 		}
 		keys, order = sorted, next

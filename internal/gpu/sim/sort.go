@@ -70,6 +70,25 @@ func origin(order []int, i int) int {
 	return order[i]
 }
 
+// position is origin for an order of either width.
+func (r rows) position(i int) uint64 {
+	switch {
+	case r.data == nil:
+		return uint64(i)
+	case r.kind.Size() == 4:
+		return uint64(binary.NativeEndian.Uint32(r.row(i)))
+	}
+	return binary.NativeEndian.Uint64(r.row(i))
+}
+
+func (r rows) setPosition(i int, position uint64) {
+	if r.kind.Size() == 4 {
+		binary.NativeEndian.PutUint32(r.row(i), uint32(position))
+	} else {
+		binary.NativeEndian.PutUint64(r.row(i), position)
+	}
+}
+
 func take(a arguments) {
 	n, stride := a.count(3, threadEach), a.int(5)
 	out, order := a.rows(0, n, a.int(4), a.int(6)), a.array(2, n)
@@ -101,10 +120,10 @@ func countKeys(a arguments) {
 
 func placeKeys(a arguments) {
 	n := a.int(2)
-	out, orderOut, order := a.rows(7, n, 1, a.int(3)), a.array(8, n), a.array(9, n)
+	out, orderOut, order := a.rows(7, n, 1, a.int(3)), a.rows(8, n, 1, a.int(9)), a.rows(10, n, 1, a.int(11))
 	radixPass(a, slices.Clone, func(i int, key []byte, cell *int) {
-		if copy(out.row(*cell), key); orderOut != nil {
-			orderOut[*cell] = origin(order, i)
+		if copy(out.row(*cell), key); orderOut.data != nil {
+			orderOut.setPosition(*cell, order.position(i))
 		}
 		*cell++
 	})
