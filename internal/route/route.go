@@ -132,7 +132,7 @@ var DefaultLimits = Limits{
 	Inline:         3840,
 	HostSlot:       256 << 10,
 	DeviceSlot:     8 << 20,
-	StagedChunk:    2 << 20,
+	StagedChunk:    1 << 20,
 	AwareChunk:     64 << 20,
 	Bulk:           1 << 30,
 	Tags:           1 << 20,
