@@ -1,19 +1,42 @@
 package gpu
 
 import (
+	"math"
 	"runtime"
+	"sync"
 	"syscall"
 
 	"github.com/ferrycomm/ferry/internal/fault"
 )
 
-// CheckHostMemory turns a large allocation that the kernel would refuse into an
-// error, by reserving it first: in the Go heap the refusal would end the process.
-func CheckHostMemory(bytes int) error {
-	const large, arenas = 4 << 20, 128 << 20 // the heap reserves whole arenas, and aligns them
-	if bytes < large {
-		return nil
+// capTurn is held from a check until its allocation in a process whose memory is capped, so
+// that two goroutines are not promised the same room, and one's trial does not take the other's.
+var capTurn sync.Mutex
+
+// withHostRoom calls allocate, unless the kernel would refuse so many bytes.
+func withHostRoom(bytes int, allocate func()) error {
+	const large = 4 << 20
+	if bytes >= large {
+		if capped(syscall.RLIMIT_AS) || capped(syscall.RLIMIT_DATA) {
+			capTurn.Lock()
+			defer capTurn.Unlock()
+		}
+		if err := tryHostRoom(bytes); err != nil {
+			return err
+		}
 	}
+	allocate()
+	return nil
+}
+
+func capped(resource int) bool {
+	var limit syscall.Rlimit
+	return syscall.Getrlimit(resource, &limit) == nil && limit.Cur != math.MaxUint64
+}
+
+// tryHostRoom reserves the bytes, and gives them back.
+func tryHostRoom(bytes int) error {
+	const arenas = 128 << 20 // the heap reserves whole arenas, and aligns them
 	// A kernel that overcommits grants any reservation, and kills the process later.
 	var machine syscall.Sysinfo_t
 	if syscall.Sysinfo(&machine) == nil {

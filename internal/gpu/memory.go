@@ -54,16 +54,20 @@ func AddrOf[T any](s []T) Addr { return Addr{Host: unsafe.Pointer(unsafe.SliceDa
 // AddrTo returns the address of a variable.
 func AddrTo[T any](p *T) Addr { return Addr{Host: unsafe.Pointer(p)} }
 
+// CheckHostMemory turns a large allocation that the kernel would refuse into an
+// error beforehand: in the Go heap the refusal would end the process.
+func CheckHostMemory(bytes int) error { return withHostRoom(bytes, func() {}) }
+
 // Allocate allocates a positive number of bytes. Only Host memory comes zeroed.
-// If memory runs out, it tries again without the idle buffers of the context's pool.
+// If the driver runs out, it tries again without the idle buffers of the context's pool.
 func (c *Context) Allocate(space Space, bytes int) (Addr, error) {
-	if space != OnDevice {
+	if space == Pinned {
 		if err := CheckHostMemory(bytes); err != nil {
 			return Addr{}, err
 		}
 	}
 	a, err := c.allocate(space, bytes)
-	if outOfMemory(err) && c.Pool.Trim(0) == nil {
+	if space != Host && outOfMemory(err) && c.Pool.Trim(0) == nil {
 		return c.allocate(space, bytes)
 	}
 	return a, err
@@ -77,7 +81,7 @@ func (c *Context) allocate(space Space, bytes int) (a Addr, err error) {
 		a.Host, err = c.AllocPinned(bytes)
 		a.Dev = uintptr(a.Host)
 	default:
-		a = AddrOf(Words[uint64]((bytes + 7) / 8))
+		err = withHostRoom(bytes, func() { a = AddrOf(Words[uint64]((bytes + 7) / 8)) })
 	}
 	return a, err
 }

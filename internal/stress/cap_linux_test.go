@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -113,6 +114,22 @@ func pile(ctx context.Context, t testing.TB, c *comm.Comm, to int, opts ...distr
 	return p, testkit.Must(buffers.New[int](c.Stream(), shape...))(t), testkit.Must(buffers.New[int](c.Stream(), shape...))(t)
 }
 
+// startThreads leaves the runtime n idle threads. One that it started after the heap had
+// taken all of the address space would have no room for its stack, which ends the process.
+func startThreads(n int) {
+	var locked, ended sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		ended.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	ended.Wait()
+}
+
 // Where the Go heap cannot grow the process dies, so the test runs in a child.
 func TestWhatCannotBeAllocatedIsRefused(t *testing.T) {
 	if _, launched := mpi.Launcher(); launched {
@@ -127,6 +144,7 @@ func TestWhatCannotBeAllocatedIsRefused(t *testing.T) {
 		return
 	}
 
+	startThreads(runtime.GOMAXPROCS(0) + 8)
 	var pages uint64
 	testkit.Must(fmt.Sscan(string(testkit.Must(os.ReadFile("/proc/self/statm"))(t)), &pages))(t)
 	limit := pages*uint64(os.Getpagesize()) + headroom
