@@ -75,10 +75,10 @@ $(out)/tpetra: $(call system_objects,tpetra $(exchanges) memory_host)
 	$(MPICXX) -o $@ $^ $(LDFLAGS) $(addprefix -ltrilinos_,tpetra tpetraclassic teuchoskokkoscomm teuchoskokkoscompat \
 		teuchoscomm teuchosparameterlist teuchoscore kokkoscore)
 
-$(out)/petscsf: $(call prefix_objects,petscsf $(exchanges) memory_host)
+$(out)/petscsf: $(call prefix_objects,petscsf hexes $(exchanges) memory_host)
 	$(CC) -o $@ $^ -lpetsc $(on_prefix)
 
-$(out)/petscsf_cuda: $(call prefix_objects,petscsf $(exchanges) memory_cuda)
+$(out)/petscsf_cuda: $(call prefix_objects,petscsf hexes $(exchanges) memory_cuda)
 	$(CC) -o $@ $^ -lpetsc $(on_cuda)
 
 $(out)/mpi_cuda: $(call prefix_objects,$(by_hand) $(exchanges) memory_cuda)

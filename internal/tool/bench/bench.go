@@ -25,6 +25,7 @@ var suites = []struct {
 	{"exchange", exchangeProblems},
 	{"halo", haloProblems},
 	{"reverse", reverseProblems},
+	{"mesh", meshProblems},
 	{"transpose", transposeProblems},
 	{"allreduce", allreduceProblems},
 	{"value", valueProblems},
