@@ -25,6 +25,27 @@ func Pair[T any](dst, src buffers.View[T], o op.Op) Field {
 	return Field{exchange.Field{Dst: erase(dst), Src: erase(src), Op: o}}
 }
 
+// On returns the field that follows p in place of the plan of its call, in the same messages: one for
+// each rank that any of the fields' plans has edges with. It is local. The two plans are of one Comm, and all
+// ranks put the same fields on the same plans. The call counts in the order and the traffic of its own plan.
+// Whatever the send type, messages then go straight to their ranks.
+func (f Field) On(p *Plan) Field {
+	f.field.On = new(exchange.Plan)
+	if !p.isNil() {
+		*f.field.On = p.plan()
+	}
+	return f
+}
+
+// Narrow returns the field whose float64s travel as float32s, and complex128s as complex64s. It is
+// local, and all ranks narrow the same fields. Every item that follows an edge is rounded, within a rank too,
+// so the result does not depend on the number of ranks. Items combine at full width, and src does not change.
+// Any other element type, or a plan from [FromShared], is an error of the call.
+func (f Field) Narrow() Field {
+	f.field.Narrow = true
+	return f
+}
+
 func unwrap(fields []Field) []exchange.Field {
 	return unsafe.Slice((*exchange.Field)(unsafe.Pointer(unsafe.SliceData(fields))), len(fields))
 }

@@ -14,6 +14,8 @@ type ownership struct {
 	distinct []int
 	// These have an entry for each distinct ID on this rank: the rank and the slot of its owner.
 	ranks, slots []int
+	// alone says that no other rank has the ID.
+	alone []bool
 }
 
 // owns reports whether an item of a rank is its ID's owner.
@@ -24,7 +26,7 @@ func (o ownership) owns(rank, item int) bool {
 
 // findOwners is collective. A hash of each ID names the rank that elects its owner. A rank tells that keeper
 // of an ID once, however many items have it, in a message of pairs of an ID and its first slot. The answer
-// has the owner's rank and slot in the place of each pair.
+// has the owner's rank, or onlyYours, and slot in the place of each pair.
 func (b builder) findOwners(ctx context.Context, ids []int64) (ownership, error) {
 	o := ownership{distinct: make([]int, len(ids))}
 	var keepers []int
@@ -49,14 +51,20 @@ func (b builder) findOwners(ctx context.Context, ids []int64) (ownership, error)
 	if err != nil {
 		return ownership{}, err
 	}
-	o.ranks = make([]int, len(o.slots))
+	o.ranks, o.alone = make([]int, len(o.slots)), make([]bool, len(o.slots))
 	for i, g := range groups {
 		for j, d := range g.Positions {
 			o.ranks[d], o.slots[d] = answers[i].Words[2*j], answers[i].Words[2*j+1]
+			if o.ranks[d] == onlyYours {
+				o.ranks[d], o.alone[d] = b.Comm.Rank(), true
+			}
 		}
 	}
 	return o, nil
 }
+
+// onlyYours answers the one rank that has an ID.
+const onlyYours = -1
 
 // electOwners overwrites the messages to a keeper, which ascend by rank, with its answers.
 func electOwners(in []coll.Message) {
@@ -65,15 +73,24 @@ func electOwners(in []coll.Message) {
 	for _, m := range in {
 		pairs += len(m.Words) / 2
 	}
-	owners := make(map[int]owner, pairs)
+	ids, owners := make([]int, 0, pairs), make([]owner, 0, pairs)
 	for _, m := range in {
 		for pair := m.Words; len(pair) > 0; pair = pair[2:] {
-			first, known := owners[pair[0]]
-			if !known {
-				first = owner{m.Rank, pair[1]}
-				owners[pair[0]] = first
-			}
-			pair[0], pair[1] = first.rank, first.slot
+			ids, owners = append(ids, pair[0]), append(owners, owner{m.Rank, pair[1]})
+		}
+	}
+	sorted, order := keys.Sorted(ids, true)
+	for i, at := range order {
+		switch {
+		case i > 0 && sorted[i-1] == sorted[i]:
+			owners[at] = owners[order[i-1]]
+		case i+1 == len(sorted) || sorted[i+1] != sorted[i]:
+			owners[at].rank = onlyYours
+		}
+	}
+	for _, m := range in {
+		for pair := m.Words; len(pair) > 0; pair, owners = pair[2:], owners[1:] {
+			pair[0], pair[1] = owners[0].rank, owners[0].slot
 		}
 	}
 }

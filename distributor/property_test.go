@@ -28,7 +28,7 @@ func exercise(k plantest.Maker, local *rand.Rand, m plantest.Model, p *distribut
 	about += ", " + m.About
 	require.Equal(k.T, m.Src[k.Comm.Rank()], p.SrcShape(), about)
 	require.Equal(k.T, m.Dst[k.Comm.Rank()], p.DstShape(), about)
-	fields, check := k.Fields(local, m, about, testkit.Spaces(k.Comm.Stream()))
+	fields, check := k.AnyFields(local, m, about, testkit.Spaces(k.Comm.Stream()))
 	rounds := [][]func() error{{func() error { return distributor.DoAll(k.Ctx, p, fields...) }}}
 	if k.Rand.IntN(2) == 0 {
 		e := ranktest.Owned(distributor.BindAll(k.Ctx, p, fields...))(k.T)

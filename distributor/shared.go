@@ -8,6 +8,8 @@ import (
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/pack"
 )
 
 // FromShared returns the plan that sets each item to the combination of all items with its ID, on
@@ -35,14 +37,19 @@ func FromShared(ctx context.Context, c *comm.Comm, ids []int64, opts ...Option) 
 			return err
 		}
 		me, owners, slots := b.Comm.Rank(), make([]int, len(ids)), make([]int, len(ids))
+		var ownersHere, copiesHere []int
 		for item, d := range o.distinct {
 			owners[item] = -1
-			if d >= 0 && !o.owns(me, item) {
+			switch {
+			case d < 0 || o.owns(me, item):
+			case o.alone[d]:
+				ownersHere, copiesHere = append(ownersHere, o.slots[d]), append(copiesHere, item)
+			default:
 				owners[item], slots[item] = o.ranks[d], o.slots[d]
 			}
 		}
 		err = b.Serve(ctx, b.Request(owners, slots))
-		b.Shared = &exchange.Graph{Src: b.Src, Dst: b.Dst}
+		b.Shared = &exchange.Graph{Src: b.Src, Dst: b.Dst, Within: move.NewShare(ownersHere, copiesHere)}
 		b.Src, b.Dst = exchange.Identity(me, len(ids)), exchange.Identity(me, len(ids))
 		return err
 	})
@@ -63,6 +70,9 @@ func (p *Plan) checkEdges() error {
 func (p *Plan) sharedPeers() (all []Peer) {
 	edges := p.plan().Travelled()
 	both := slices.Concat(peers(edges.Src()), peers(edges.Dst()))
+	if n := edges.Graph.Within.Count(); n > 0 {
+		both = append(both, Peer{edges.Comm.Rank(), 2 * n, pack.General})
+	}
 	slices.SortFunc(both, func(a, b Peer) int { return cmp.Compare(a.Rank, b.Rank) })
 	for _, peer := range both {
 		if last := len(all) - 1; last >= 0 && all[last].Rank == peer.Rank {

@@ -29,8 +29,8 @@ struct Walk {
   uint8_t lookup, inner, outer, zero;  // with no padding, equal programs have equal bytes
 };
 
-// How a task's kernel treats a segment. Each of the other kernels takes one sort, and ignores this.
-enum Mode : uint8_t { kPlain, kTransposed, kPut, kGet };
+// How a kernel treats a segment. Only a task's takes every sort.
+enum Mode : uint8_t { kPlain, kTransposed, kShared, kNarrowing, kWidening, kPut, kGet };
 
 // A Segment combines units of width bytes from src into dst.
 struct Segment {

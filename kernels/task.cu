@@ -111,7 +111,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 3) ferry_round(const __gr
     } else if (tile.segment->mode == kTransposed) {
       transpose_tile(tile, shared + staged);
       __syncthreads();
-    } else if (tile.segment->op == kReplace) {
+    } else if (tile.segment->mode == kPlain && tile.segment->op == kReplace) {
       copy_tile(tile);
     } else {
       combine_tile(tile);

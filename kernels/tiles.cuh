@@ -94,22 +94,59 @@ __device__ __forceinline__ uint64_t address_of(const Walk& walk, const Dim* dims
   return address[0];
 }
 
-// Combines a tile of any other op. Where items meet in a slot, the thread of
+template <typename Word>
+__device__ __forceinline__ void copy_words(uint64_t dst, uint64_t src, int width) {
+#pragma unroll 1
+  for (int i = 0; i < width / int(sizeof(Word)); i++) global<Word>(dst)[i] = global<Word>(src)[i];
+}
+
+// Copies a unit that this thread has just written as another type.
+__device__ __forceinline__ void copy_result(uint64_t dst, uint64_t src, int width) {
+  asm volatile("" ::: "memory");
+  const uint64_t bits = dst | src | width;
+  if (bits % 8 == 0) copy_words<uint64_t>(dst, src, width);
+  else if (bits % 4 == 0) copy_words<uint32_t>(dst, src, width);
+  else copy_words<uint8_t>(dst, src, width);
+}
+
+// Combines one or two floats into a unit of as many doubles.
+__device__ __forceinline__ void widen_unit(double* dst, const float* src, uint8_t width, uint8_t op) {
+  if (width == sizeof(double)) {
+    dst[0] = op == kReplace ? src[0] : apply(dst[0], double(src[0]), op);
+    return;
+  }
+  Complex<double> value = {src[0], src[1]};
+  if (op != kReplace) value = apply(Complex<double>{dst[0], dst[1]}, value, op);
+  dst[0] = value.re;
+  dst[1] = value.im;
+}
+
+// Moves a tile that is no plain copy. Where items meet in a slot, the thread of
 // the first folds them all in order: no atomics, so the bits never vary.
 __device__ __forceinline__ void combine_tile(const Tile& tile) {
   const Segment& s = *tile.segment;
   const uint64_t units = s.units, fold = s.fold;
   const uint64_t end = min(units, tile.first + kThreads * kUnroll);
-  const uint8_t kind = s.kind, width = s.width, op = s.op;
+  const uint8_t kind = s.kind, width = s.width, op = s.op, mode = s.mode;
 #pragma unroll 1
   for (uint64_t first = tile.first + threadIdx.x; first < end; first += kThreads) {
     const uint64_t dst = address_of(s.dst, tile.dst_dims, first);
+    if (mode == kNarrowing || mode == kWidening) {
+      const uint64_t src = address_of(s.src, tile.src_dims, first);
+      if (mode == kNarrowing) *global<float>(dst) = *global<double>(src);
+      else widen_unit(global<double>(dst), global<float>(src), width, op);
+      continue;
+    }
     if (fold && first >= fold && address_of(s.dst, tile.dst_dims, first - fold) == dst) continue;
     uint64_t unit = first;
     do {
       combine_unit(global<void>(dst), global<void>(address_of(s.src, tile.src_dims, unit)), kind, width, op);
       unit += fold;
     } while (fold && unit < units && address_of(s.dst, tile.dst_dims, unit) == dst);
+#pragma unroll 1
+    for (uint64_t back = first; mode == kShared && back < unit; back += fold) {
+      copy_result(address_of(s.src, tile.src_dims, back), dst, width);
+    }
   }
 }
 

@@ -51,7 +51,7 @@ const (
 
 // Format is what both ends of a message must agree on, besides its length.
 type Format struct {
-	// Type is the element type, or a hash of the types and values of several fields.
+	// Type is the element type, or a hash of all that describes several fields, or one that is not plain.
 	Type elem.Code
 	// Values is the number of elements in an item, or zero if the message has no items. Its high bits show in the length.
 	Values uint32
@@ -66,6 +66,8 @@ func (f Format) String() string {
 	switch {
 	case f.Fields > 1:
 		return fmt.Sprintf("%d fields (layout %08x)", f.Fields, uint32(f.Type))
+	case f.Fields == 1 && f.Values == 0:
+		return fmt.Sprintf("a field (layout %08x)", uint32(f.Type))
 	case f.Op != op.Replace:
 		return fmt.Sprintf("op.%v of %d x %v", f.Op, f.Values, f.Type)
 	case f.Values > 0:

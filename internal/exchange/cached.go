@@ -54,11 +54,11 @@ func (a *array) place(at gpu.Addr) {
 func plainHost(v *mem.View) bool { return v.Block != nil && v.Block.Space == gpu.Host }
 
 // worthKeeping reports whether a round that has been checked should be compiled for the cache. A plan's first is not, as many have no other.
-// Nor is one with a snapshot or with legs, whose steps depend on where its views are.
+// Nor is one with a snapshot or with legs, whose steps depend on where its views are, or with a field on a plan, which it would keep.
 func (r *round) worthKeeping() bool {
-	return r.fault == nil && !r.internal && r.snapshotAt == nil && r.legs == nil &&
+	return r.fault == nil && !r.internal && !needsSnapshot(r.fields) && r.legs == nil &&
 		r.method.Native == nil && r.method.Type != Send && !r.plan.Comm.Home().Audit &&
-		!slices.ContainsFunc(r.fields, func(f field) bool { return !plainHost(&f.Dst) || !plainHost(&f.Src) }) &&
+		!slices.ContainsFunc(r.fields, func(f field) bool { return !plainHost(&f.Dst) || !plainHost(&f.Src) || f.On != nil }) &&
 		r.plan.Graph.cache.misses.Add(1) > 1
 }
 
@@ -148,7 +148,7 @@ func (c *cached) fits(p Plan, fields []Field) bool {
 	fits := p.Reversed == r.plan.Reversed && len(fields) == len(r.fields)
 	for i := 0; fits && i < len(fields); i++ {
 		f, like := &fields[i], &r.fields[i]
-		fits = f.Op == like.Op && f.Fetched == nil &&
+		fits = f.Op == like.Op && f.Fetched == nil && f.On == nil && !f.Narrow &&
 			plainHost(&f.Dst) && plainHost(&f.Src) && f.Dst.LaidOutLike(&like.Dst) && f.Src.LaidOutLike(&like.Src)
 	}
 	return fits
@@ -187,7 +187,7 @@ func (c *cached) hold(p Plan, fields []Field) bool {
 func (c *cached) apart(p Plan, fields []Field) bool {
 	c.trial = c.trial[:0]
 	for i := range fields {
-		c.trial = append(c.trial, field{Field: fields[i]})
+		c.trial = append(c.trial, field{Field: fields[i], plan: p})
 	}
 	defer clear(c.trial)
 	return p.checkOverlaps(c.trial) == nil && !needsSnapshot(c.trial)

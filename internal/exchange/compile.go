@@ -24,6 +24,7 @@ type round struct {
 	// These take the errors of the receives with items for this rank, of the others, and of the sends.
 	recvErr, relayErr, sendErr *error
 	internal                   bool // its data is not the user's
+	mixed                      bool // some field follows another plan
 	forStream                  bool // kernels must reach its scratch arrays
 
 	// legs follow the first exchange. In a leg, inherited is the error of the receives before it in the latest round.
@@ -32,11 +33,7 @@ type round struct {
 
 	hops     []hop
 	firstHop uint32
-	merge    *merge
-	chain    *chain       // if a field fetches
 	transit  map[flow]int // where each flow waits in the transit arrays
-	// snapshotAt is where each link of the source starts in the snapshots, if there are any.
-	snapshotAt []int
 	// start is the stage that all others follow, and arrivals those that the merge does.
 	start    int
 	arrivals []int
@@ -45,8 +42,9 @@ type round struct {
 	sends []*route.Send
 	recvs []*route.Recv
 	moves []*sched.Move
-	// These are among the moves, or nil.
-	snapshot, own, merging *sched.Move
+	// These are among the moves, or nil. For a stream, own holds the pairs of those that wait for no message.
+	snapshot, merging *sched.Move
+	own               []sched.Pair
 	// ownBytes is the length of the move along the rank's own edges, or -1 if there is none.
 	ownBytes   int
 	collective *allToAll
@@ -54,18 +52,19 @@ type round struct {
 
 // init checks the fields and gets their scratch arrays. It needs no lock.
 func (r *round) init(p Plan, m *Method, s *sched.Schedule, fields []Field, failure error) {
-	r.plan, r.method, r.s, r.hops, r.start, r.ownBytes = p, m, s, m.route(p), s.Last(), -1
+	r.plan, r.method, r.s, r.mixed, r.start, r.ownBytes = p, m, s, p.mixes(fields), s.Last(), -1
+	plans := append(make([]Plan, 0, 4), p.edges())
+	for i := range fields {
+		plans = append(plans[:i], p.followedBy(&fields[i]))
+	}
+	r.hops = r.route(plans)
 	if failure == nil {
 		r.fields, failure = p.check(s, fields)
 	}
 	if failure == nil {
-		r.format, failure = formatOf(r.fields), r.allocate()
+		r.format, failure = p.formatOf(r.fields), r.allocate()
 	}
-	if p.Graph.Shared != nil {
-		failure = r.initShared(failure)
-	} else if fetches(fields) {
-		failure = r.initFetch(failure)
-	}
+	failure = r.initLegs(fields, plans, failure)
 	for i := 0; failure == nil && i < len(r.fields); i++ {
 		r.class |= sched.ClassOf(&r.fields[i].Dst) | sched.ClassOf(&r.fields[i].Src)
 	}
@@ -169,18 +168,16 @@ func (r *round) passOn(failure *error, flows []flow, carriers map[flow]*route.Re
 
 // addSelf adds this rank's edges to itself: one move, unless that would have to cross the bus.
 func (r *round) addSelf() {
-	me, src := r.plan.Comm.Rank(), r.plan.Src()
-	i := src.Find(me)
-	if i < 0 || r.fault != nil || !slices.ContainsFunc(r.fields, func(f field) bool { return !f.idle }) {
+	me := r.plan.Comm.Rank()
+	if r.fault != nil || !slices.ContainsFunc(r.fields, func(f field) bool { return !f.idle && f.plan.Src().Find(me) >= 0 }) {
 		return
 	}
-	flows := []flow{{me, me, src.Links[i].Count()}}
+	flows := []flow{{from: me, to: me}}
 	from, to := r.message(me, flows, true), r.message(me, flows, false)
 	class := from.Class | to.Class
 	if class.OnDevice() || !class.Has(gpu.OnDevice) {
-		m := &sched.Move{Layers: [][]sched.Pair{{{Dst: to.Path, Src: from.Path}}}, Class: class, WithRecvs: true}
-		r.moves, r.arrivals = append(r.moves, m), append(r.arrivals, r.s.Add(sched.Both, r.after(r.start), m))
-		r.own, r.ownBytes = m, from.Path.Bytes()
+		r.addOwn([]sched.Pair{{Dst: to.Path, Src: from.Path}}, class)
+		r.ownBytes = from.Path.Bytes()
 		return
 	}
 	from.Report, to.Report, from.Hop, to.Hop = r.sendErr, r.recvErr, r.firstHop, r.firstHop
@@ -190,15 +187,34 @@ func (r *round) addSelf() {
 	r.arrivals = append(r.arrivals, r.s.Add(sched.Recvs, r.after(r.start), recv))
 }
 
-// addMerge adds the stage that combines the landing arrays and the chains into the slots.
+// addOwn adds a move that waits for no message, and goes in the launch of the receives.
+func (r *round) addOwn(pairs []sched.Pair, class sched.Class) {
+	m := &sched.Move{Layers: [][]sched.Pair{pairs}, Class: class, WithRecvs: true}
+	r.moves, r.arrivals = append(r.moves, m), append(r.arrivals, r.s.Add(sched.Both, r.after(r.start), m))
+	if r.forStream {
+		r.own = append(r.own, pairs...)
+	}
+}
+
+// addMerge adds the stage that takes arrivals from the scratch arrays into the slots, all fields side by side.
 func (r *round) addMerge() {
-	if r.merge == nil && r.chain == nil || r.fault != nil {
+	var (
+		layers [][]sched.Pair
+		class  sched.Class
+	)
+	for i := 0; r.fault == nil && i < len(r.fields); i++ {
+		class |= sched.ClassOf(&r.fields[i].Dst)
+		for j, layer := range r.fields[i].mergeLayers() {
+			if j == len(layers) {
+				layers = append(layers, nil)
+			}
+			layers[j] = append(layers[j], layer...)
+		}
+	}
+	if layers == nil {
 		return
 	}
-	m := &sched.Move{Layers: append(r.mergeLayers(), r.chainLayers()...), Skip: r.recvErr}
-	for i := range r.fields {
-		m.Class |= sched.ClassOf(&r.fields[i].Dst)
-	}
+	m := &sched.Move{Layers: layers, Class: class, Skip: r.recvErr}
 	r.merging, r.moves = m, append(r.moves, m)
 	r.s.Add(sched.Recvs, r.arrivals, m)
 }
@@ -209,6 +225,7 @@ func (r *round) addAll() {
 	r.addSnapshot()
 	r.addHops()
 	r.addSelf()
+	r.addWithin()
 	r.addMerge()
 	r.addLegs()
 }

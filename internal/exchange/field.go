@@ -10,6 +10,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/sched"
 	"github.com/ferrycomm/ferry/op"
 )
@@ -20,21 +21,34 @@ type Field struct {
 	Op       op.Op
 	// Fetched, if not nil, gets for each item of Src what its slot held before it.
 	Fetched *mem.View
+	// On, if not nil, is the plan that the field follows in place of the call's.
+	On *Plan
+	// Narrow has the values travel as float32s.
+	Narrow bool
 }
 
 // field is a Field that has been checked against a plan.
 type field struct {
 	Field
-	values int // in an item
+	plan   Plan // its edges
+	values int  // in an item
 	// idle says that the field has nothing to move in this exchange of the round.
 	idle bool
 	// landing holds the items that have to be merged, and transit those that are passing through.
 	landing, transit mem.View
+	merge            *merge
 	// overwritten says that the round may write slots that it reads of Src. Then snapshot holds the items to send.
 	overwritten bool
 	snapshot    mem.View
-	// chain takes the place of landing in a field that fetches.
-	chain mem.View
+	// arrived holds the items of a narrow field until they are widened.
+	arrived mem.View
+	// snapshotAt and arrivedAt are where each link starts in those arrays, if the field has them.
+	snapshotAt, arrivedAt []int
+	// chained takes the place of landing in a field that fetches, and chain lays it out.
+	chained mem.View
+	chain   *chain
+	// within is for a leg that gathers copies.
+	within *move.Share
 }
 
 // Values returns the shape of an item of a view at an end, or says why the view does not fit.
@@ -68,14 +82,19 @@ func (p Plan) check(s *sched.Schedule, given []Field) ([]field, error) {
 	}
 	fields := make([]field, len(given))
 	for i := range given {
-		fields[i].Field = given[i]
-		if err := p.checkField(s, &fields[i]); err != nil {
+		f := &fields[i]
+		f.Field, f.plan = given[i], p.followedBy(&given[i])
+		err := p.holdFollowed(s, &given[i])
+		if err == nil {
+			err = f.check(s)
+		}
+		if err != nil {
 			if len(given) > 1 {
 				err = fmt.Errorf("field %d: %w", i, err)
 			}
 			return nil, err
 		}
-		fields[i].idle = p.Graph.Shared != nil && given[i].Dst.Identical(&given[i].Src)
+		f.idle = f.plan.Graph.Shared != nil && f.Dst.Identical(&f.Src)
 	}
 	if err := p.checkFetchedApart(fields); err != nil {
 		return nil, err
@@ -83,11 +102,15 @@ func (p Plan) check(s *sched.Schedule, given []Field) ([]field, error) {
 	return fields, p.checkOverlaps(fields)
 }
 
-func (p Plan) checkField(s *sched.Schedule, f *field) error {
+func (f *field) check(s *sched.Schedule) error {
+	p := f.plan
 	if f.Src.Elem == nil {
 		return fault.Invalid("the Field was not made by Pair")
 	}
 	if err := f.Src.Elem.Check(f.Op); err != nil {
+		return err
+	}
+	if err := f.checkNarrow(); err != nil {
 		return err
 	}
 	written, err := p.Dst().hold(s, &f.Dst, "dst")
@@ -108,7 +131,7 @@ func (p Plan) checkField(s *sched.Schedule, f *field) error {
 		f.values = max(read, written)
 	}
 	if f.Fetched != nil {
-		return p.checkFetched(s, f)
+		return f.checkFetched(s)
 	}
 	return nil
 }
@@ -137,17 +160,35 @@ func (e *End) download() error {
 	return nil
 }
 
-// formatOf returns what ranks must agree on.
-func formatOf(fields []field) endpoint.Format {
-	if len(fields) == 1 && fields[0].Fetched == nil {
-		return endpoint.Format{Type: fields[0].Src.Elem.Code, Values: uint32(fields[0].values), Fields: 1}
+// formatOf returns what ranks must agree on. Of a field that is shared, that includes the op.
+func (p Plan) formatOf(fields []field) endpoint.Format {
+	sharedOp := func(f *field) op.Op {
+		if f.plan.Graph.Shared != nil {
+			return f.Op
+		}
+		return op.Replace
 	}
-	hash, count := uint64(0), len(fields)
+	if f := &fields[0]; len(fields) == 1 && f.Fetched == nil && !f.Narrow && f.plan == p.edges() {
+		return endpoint.Format{Type: f.Src.Elem.Code, Values: uint32(f.values), Fields: 1, Op: sharedOp(f)}
+	}
+	hash := uint64(0)
 	for i := range fields {
-		hash = group.Mix(group.Mix(hash, uint64(fields[i].Src.Elem.Code)), uint64(fields[i].values))
-		if fields[i].Fetched != nil { // what it fetches counts as another
-			hash, count = group.Mix(hash, uint64(i)), count+1
+		f, on := &fields[i], p
+		if f.On != nil {
+			on = *f.On
+		}
+		for _, term := range [...]uint64{
+			uint64(f.Src.Elem.Code), uint64(f.values), uint64(sharedOp(f)), on.Comm.Channel().ID, bit(on.Reversed), bit(f.Fetched != nil), bit(f.Narrow),
+		} {
+			hash = group.Mix(hash, term)
 		}
 	}
-	return endpoint.Format{Type: elem.Code(hash), Fields: uint16(count)}
+	return endpoint.Format{Type: elem.Code(hash), Fields: uint16(len(fields))}
+}
+
+func bit(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
 }

@@ -136,6 +136,8 @@ type Graph struct {
 	Src, Dst *End
 	// Shared, if not nil, has an edge from each owner to each of its copies. Src and Dst are then the Identity.
 	Shared *Graph
+	// Within, in such a graph of edges, may have those of the items whose copies are all on this rank.
+	Within *move.Share
 	// Methods holds the way to send or, if Bind is to time them, several.
 	Methods []*Method
 	// Traffic is guarded by the engine's lock.
@@ -159,6 +161,7 @@ func (g *Graph) Release() {
 func (g *Graph) free() {
 	g.Src.Free()
 	g.Dst.Free()
+	g.Within.Free()
 	if g.Shared != nil {
 		g.Shared.free()
 	}

@@ -10,18 +10,35 @@ import (
 // maxLegs is the most that follow a round's first exchange.
 const maxLegs = 2
 
-// newLeg adds a leg along a plan's edges. Unless the round has failed, the caller gives it its fields and allocates.
-func (r *round) newLeg(p Plan) *round {
-	last := r
-	if len(r.legs) > 0 {
-		last = r.legs[len(r.legs)-1]
+// initLegs adds the legs that the fields need, and returns the round's failure.
+// Their messages depend only on the fields' plans, so a rank that has failed has them too.
+func (r *round) initLegs(given []Field, plans []Plan, failure error) error {
+	var along [maxLegs][]Plan
+	for i, p := range plans {
+		if p.Graph.Shared != nil {
+			along[0], along[1] = append(along[0], p.Travelled().Reverse()), append(along[1], p.Travelled())
+		} else if i < len(given) && given[i].Fetched != nil {
+			along[0] = append(along[0], p.Reverse())
+		}
 	}
-	leg := &round{
-		plan: p, method: r.method, s: r.s, format: r.format, hops: r.method.route(p), firstHop: last.firstHop + uint32(len(last.hops)),
-		recvErr: r.recvErr, relayErr: r.relayErr, sendErr: r.sendErr, internal: r.internal, forStream: r.forStream, ownBytes: -1,
+	for last, i := r, 0; i < maxLegs && along[i] != nil; i++ {
+		last = &round{
+			plan: r.plan, method: r.method, s: r.s, format: r.format, hops: r.route(along[i]), firstHop: last.firstHop + uint32(len(last.hops)),
+			recvErr: r.recvErr, relayErr: r.relayErr, sendErr: r.sendErr, internal: r.internal, forStream: r.forStream, ownBytes: -1,
+		}
+		r.legs = append(r.legs, last)
 	}
-	r.legs = append(r.legs, leg)
-	return leg
+	for i := 0; failure == nil && i < len(r.fields); i++ {
+		if f := &r.fields[i]; f.plan.Graph.Shared != nil {
+			r.initShared(f)
+		} else if f.Fetched != nil {
+			failure = r.initFetch(f)
+		}
+	}
+	for i := 0; failure == nil && i < len(r.legs); i++ {
+		failure = r.legs[i].allocate()
+	}
+	return failure
 }
 
 // addGate has a round with legs start only when both sides are posted, as each side then both reads and writes.
@@ -49,5 +66,5 @@ func (r *round) addLegs() {
 	}
 }
 
-// byMPI reports whether the round is meant for one of MPI's collectives. One with legs goes by messages.
-func (r *round) byMPI() bool { return r.method.Native != nil && r.legs == nil }
+// byMPI reports whether the round is meant for one of MPI's collectives. One that is mixed or has legs goes by messages.
+func (r *round) byMPI() bool { return r.method.Native != nil && r.legs == nil && !r.mixed }

@@ -3,6 +3,7 @@ package exchange
 import (
 	"slices"
 
+	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/internal/move"
@@ -30,39 +31,53 @@ func (r *round) allocate() (err error) {
 			}
 		}
 	}
-	r.merge, err = r.plan.Dst().merging()
-	if err != nil {
-		return err
-	}
-	if r.merge != nil && r.merge.oneList() && !r.forStream && !slices.ContainsFunc(r.fields, func(f field) bool { return !plainHost(&f.Dst) }) {
-		r.merge = nil // the host's loops take a list in order
-	}
-	for i := range r.fields {
-		f := &r.fields[i]
-		if f.idle {
-			continue
-		}
-		if r.merge != nil && f.Fetched == nil {
-			f.landing, err = r.scratch(f, r.merge.items, f.Dst.Block.Space)
-		}
-		if err == nil && passing > 0 {
-			f.transit, err = r.scratch(f, passing, max(f.Dst.Block.Space, f.Src.Block.Space))
-		}
-		if err != nil {
-			return err
+	onHost := !r.forStream && !slices.ContainsFunc(r.fields, func(f field) bool { return !plainHost(&f.Dst) })
+	for i := 0; i < len(r.fields) && err == nil; i++ {
+		if f := &r.fields[i]; !f.idle {
+			err = r.allocateField(f, passing, onHost)
 		}
 	}
-	return r.allocateSnapshots()
+	return err
 }
 
-// scratch returns a dense array of items, on the device or else in ordinary host memory.
+func (r *round) allocateField(f *field, passing int, onHost bool) (err error) {
+	if f.Fetched == nil {
+		f.merge, err = f.plan.Dst().merging()
+	}
+	if f.merge != nil && f.merge.oneList() && onHost {
+		f.merge = nil // the host's loops take a list in order
+	}
+	if f.merge != nil {
+		f.landing, err = r.scratch(f, f.merge.items, f.Dst.Block.Space)
+	}
+	if err == nil && passing > 0 {
+		f.transit, err = r.travelling(f, passing, max(f.Dst.Block.Space, f.Src.Block.Space))
+	}
+	var items int
+	if err == nil && (f.overwritten || f.Narrow) {
+		f.snapshotAt, items = f.plan.Src().endToEnd()
+		f.snapshot, err = r.travelling(f, items, f.Src.Block.Space)
+	}
+	if err == nil && f.Narrow {
+		f.arrivedAt, items = f.plan.Dst().endToEnd()
+		f.arrived, err = r.travelling(f, items, f.Dst.Block.Space)
+	}
+	return err
+}
+
+// scratch returns a dense array of a field's items.
 func (r *round) scratch(f *field, items int, near gpu.Space) (mem.View, error) {
+	return r.dense(f.Src.Elem, items, f.values, near)
+}
+
+// dense returns an array of the schedule's own, on the device or else in ordinary host memory.
+func (r *round) dense(e *elem.Type, items, values int, near gpu.Space) (mem.View, error) {
 	if r.forStream {
 		near = gpu.OnDevice
 	} else if near != gpu.OnDevice {
 		near = gpu.Host
 	}
-	v, bytes, err := mem.Shaped(f.Src.Elem, []int{items, f.values})
+	v, bytes, err := mem.Shaped(e, []int{items, values})
 	if err == nil {
 		v.Block, err = r.s.Own.Scratch(r.s.Engine.Pool, near, bytes)
 	}
@@ -86,13 +101,6 @@ func (r *round) message(rank int, flows []flow, sending bool) route.Spec {
 		w := p.Over(v, lead)
 		s.Path, s.Class, at = s.Path.AppendAt(at, w, o, v.Elem.Kind), s.Class|sched.ClassOf(v), at+w.Bytes
 	}
-	reserve := func(pieces []*move.Pattern) []*move.Pattern { // makes room for them in all fields
-		if s.Path == nil {
-			s.Path = make(move.Path, 0, len(pieces)*len(r.fields))
-		}
-		return pieces
-	}
-	src, dst := r.plan.Src(), r.plan.Dst()
 	for i := range r.fields {
 		f := &r.fields[i]
 		if f.idle {
@@ -101,29 +109,63 @@ func (r *round) message(rank int, flows []flow, sending bool) route.Spec {
 		}
 		at = (at + fieldAlign - 1) &^ (fieldAlign - 1)
 		for _, fl := range flows {
-			switch {
-			case sending && fl.from == me && f.overwritten:
-				add(move.Range(r.snapshotAt[src.Find(fl.to)], fl.count), &f.snapshot, 1, op.Replace)
-			case sending && fl.from == me:
-				for _, p := range reserve(src.Links[src.Find(fl.to)].Pieces) {
-					add(p, &f.Src, len(src.Shape), op.Replace)
-				}
-			case !sending && fl.to == me && f.Fetched != nil:
-				add(r.chain.landing.Links[dst.Find(fl.from)].Pieces[0], &f.chain, 1, op.Replace)
-			case !sending && fl.to == me:
-				for _, p := range reserve(dst.Links[dst.Find(fl.from)].Pieces) {
-					if first, contested := r.merge.landing(p); contested {
-						add(move.Range(first, p.Count), &f.landing, 1, op.Replace)
-					} else {
-						add(p, &f.Dst, len(dst.Shape), f.Op)
-					}
-				}
-			default:
+			end, peer, own := f.plan.Dst(), fl.from, fl.to == me
+			if sending {
+				end, peer, own = f.plan.Src(), fl.to, fl.from == me
+			}
+			if !own {
 				add(move.Range(r.transit[fl], fl.count), &f.transit, 1, op.Replace)
+				continue
+			}
+			link := end.Find(peer)
+			if link < 0 { // only another field's plan has edges with that rank
+				continue
+			}
+			if s.Path == nil {
+				s.Path = make(move.Path, 0, len(end.Links[link].Pieces)*len(r.fields))
+			}
+			switch {
+			case sending:
+				f.placeDepartures(link, add)
+			case f.Narrow:
+				add(move.Range(f.arrivedAt[link], end.Links[link].Count()), &f.arrived, 1, op.Replace)
+			default:
+				f.placeArrivals(link, add)
 			}
 		}
 	}
 	return s
+}
+
+// placer takes the next items of a message: a pattern of a view whose first lead axes number its items.
+type placer func(p *move.Pattern, v *mem.View, lead int, o op.Op)
+
+// placeDepartures says where the items of a link of the source are sent from.
+func (f *field) placeDepartures(link int, add placer) {
+	src := f.plan.Src()
+	if f.snapshotAt != nil {
+		add(move.Range(f.snapshotAt[link], src.Links[link].Count()), &f.snapshot, 1, op.Replace)
+		return
+	}
+	for _, p := range src.Links[link].Pieces {
+		add(p, &f.Src, len(src.Shape), op.Replace)
+	}
+}
+
+// placeArrivals says where the items of a link of the destination go.
+func (f *field) placeArrivals(link int, add placer) {
+	if f.Fetched != nil {
+		add(f.chain.landing.Links[link].Pieces[0], &f.chained, 1, op.Replace)
+		return
+	}
+	dst := f.plan.Dst()
+	for _, p := range dst.Links[link].Pieces {
+		if first, contested := f.merge.landing(p); contested {
+			add(move.Range(first, p.Count), &f.landing, 1, op.Replace)
+		} else {
+			add(p, &f.Dst, len(dst.Shape), f.Op)
+		}
+	}
 }
 
 var indirect = func() (why [NodeAware + 1]string) {
@@ -140,39 +182,28 @@ func (m *merge) landing(p *move.Pattern) (first int, contested bool) {
 	return first, contested
 }
 
-// mergeLayers returns the moves from the landing arrays into the slots.
-func (r *round) mergeLayers() (layers [][]sched.Pair) {
-	lead := len(r.plan.Dst().Shape)
-	pair := func(f *field, slots, items *move.Pattern) sched.Pair {
-		kind := f.Dst.Elem.Kind
-		return sched.Pair{
-			Dst: move.Path(nil).Append(slots.Over(&f.Dst, lead), f.Op, kind),
-			Src: move.Path(nil).Append(items.Over(&f.landing, 1), op.Replace, kind),
-		}
+func pathOver(p *move.Pattern, v *mem.View, lead int, o op.Op) move.Path {
+	return move.Path(nil).Append(p.Over(v, lead), o, v.Elem.Kind)
+}
+
+// mergeLayers returns the moves that take a field's arrivals on into their slots.
+func (f *field) mergeLayers() (layers [][]sched.Pair) {
+	if f.Narrow {
+		layers = [][]sched.Pair{{f.widening()}}
 	}
-	var landed []*field
-	for i := range r.fields {
-		if f := &r.fields[i]; f.landing.Block != nil {
-			landed = append(landed, f)
-		}
+	if f.merge == nil {
+		return append(layers, f.chainLayers()...)
 	}
-	if landed == nil {
-		return nil
+	pair := func(slots, items *move.Pattern) sched.Pair {
+		return sched.Pair{Dst: pathOver(slots, &f.Dst, len(f.plan.Dst().Shape), f.Op), Src: pathOver(items, &f.landing, 1, op.Replace)}
 	}
-	if r.merge.fold != nil {
-		var layer []sched.Pair
-		for _, f := range landed {
-			slots, items := r.merge.fold.Patterns(f.Op)
-			layer = append(layer, pair(f, slots, items))
-		}
-		layers = append(layers, layer)
+	if f.merge.fold != nil {
+		layers = append(layers, []sched.Pair{pair(f.merge.fold.Patterns(f.Op))})
 	}
-	for _, placings := range r.merge.layers {
-		var layer []sched.Pair
-		for _, f := range landed {
-			for _, p := range placings {
-				layer = append(layer, pair(f, p.slots, p.items))
-			}
+	for _, placings := range f.merge.layers {
+		layer := make([]sched.Pair, len(placings))
+		for i, p := range placings {
+			layer[i] = pair(p.slots, p.items)
 		}
 		layers = append(layers, layer)
 	}

@@ -195,9 +195,8 @@ func bundles(e *End, me int, sending bool) []bundle {
 }
 
 // route returns the hops of a plan. The reverse retraces those of the forward direction.
-func (m *Method) route(p Plan) []hop {
+func (m *Method) route(p Plan, me int) []hop {
 	if m.hops == nil || p.Graph.Shared != nil { // then the hops are those of the Shared edges
-		me := p.Comm.Rank()
 		return []hop{{bundles(p.Src(), me, true), bundles(p.Dst(), me, false)}}
 	}
 	if !p.Reversed {

@@ -13,16 +13,16 @@ import (
 // checkOverlaps marks the fields whose source may be overwritten, and reports a slot that two fields write.
 func (p Plan) checkOverlaps(fields []field) error {
 	for i := range fields {
-		dst := use{p.Dst(), &fields[i].Dst}
+		dst := fields[i].written()
 		for j := 0; j < len(fields) && !fields[i].idle; j++ {
-			both, err := p.Graph.overlaps.check(dst, use{p.Src(), &fields[j].Src}, false)
+			both, err := p.Graph.overlaps.check(dst, use{fields[j].plan.Src(), &fields[j].Src}, false)
 			if err != nil {
 				return err
 			}
 			fields[j].overwritten = fields[j].overwritten || both
 		}
 		for j := range i {
-			both, err := p.Graph.overlaps.check(dst, use{p.Dst(), &fields[j].Dst}, true)
+			both, err := p.Graph.overlaps.check(dst, fields[j].written(), true)
 			if err != nil {
 				return err
 			}
@@ -39,6 +39,8 @@ type use struct {
 	end  *End
 	view *mem.View
 }
+
+func (f *field) written() use { return use{f.plan.Dst(), &f.Dst} }
 
 func (u use) walks() (walks []move.Walk) {
 	for _, p := range u.end.pieces() {

@@ -29,7 +29,8 @@ func TestOnlySlotsThatMayBeReadAndWrittenCostASnapshot(t *testing.T) {
 		"a slot of one view":        {front, front, []int{1, 8, 4}, []int{0, 9, 4}, true},
 		"a slot of views that meet": {shifted, front, []int{1, 8}, []int{0, 9}, true},
 	} {
-		p, fields := Plan{Graph: &Graph{Src: end(c.read), Dst: end(c.written)}}, []field{{Field: Field{Dst: c.dst, Src: c.src}}}
+		p := Plan{Graph: &Graph{Src: end(c.read), Dst: end(c.written)}}
+		fields := []field{{plan: p, Field: Field{Dst: c.dst, Src: c.src}}}
 		require.NoError(t, p.checkOverlaps(fields))
 		require.Equal(t, c.want, needsSnapshot(fields), name)
 	}

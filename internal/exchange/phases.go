@@ -9,8 +9,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
-// outline is the number of phases in each section of a round: its snapshot, and then the hops and the merge of each exchange.
-type outline [1 + 2*(1+maxLegs)]int
+// outline is the number of phases in each section of a round: the snapshot, the hops and the merge of each exchange.
+type outline [3 * (1 + maxLegs)]int
 
 func (a outline) longer(b outline) outline {
 	for i := range a {
@@ -23,9 +23,9 @@ func (a outline) longer(b outline) outline {
 //
 // A message has to be in the same phase at both its ends, so a section has as many as on the rank that needs most.
 func (r *round) phases(ctx context.Context, c *group.Comm) ([]sched.Phase, error) {
-	sections := [][]sched.Phase{layerPhases(r.snapshot)}
+	var sections [][]sched.Phase
 	for _, x := range slices.Concat([]*round{r}, r.legs) {
-		sections = append(sections, x.hopPhases(), layerPhases(x.merging))
+		sections = append(sections, layerPhases(x.snapshot), x.hopPhases(), layerPhases(x.merging))
 	}
 	var lengths outline
 	for i, section := range sections {
@@ -70,9 +70,7 @@ func (r *round) hopPhases() []sched.Phase {
 			phases[hop].Recvs = append(phases[hop].Recvs, sched.Message{Rank: t.Rank, Path: t.Path})
 		}
 	}
-	if r.own != nil {
-		phases[0].Moves = r.own.Layers[0]
-	}
+	phases[0].Moves = r.own
 	return phases
 }
 

@@ -1,15 +1,14 @@
 package exchange
 
 import (
-	"github.com/ferrycomm/ferry/internal/endpoint"
-	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/sched"
 	"github.com/ferrycomm/ferry/op"
 )
 
 // A round of a graph with Shared edges first copies src to dst, along the graph's own edges, unless they are
 // one view. Two legs then work within dst: copies combine into their owners, and owners replace their copies.
-// In neither is a slot both read and written.
+// In neither is a slot both read and written. Items whose copies are all on one rank take no leg, but one pass there.
 
 // Identity returns an end of the plan that takes each of a rank's n items to the same slot there.
 func Identity(rank, n int) *End {
@@ -28,33 +27,31 @@ func (p Plan) Travelled() Plan {
 	return p
 }
 
-// initShared adds the two legs, and returns the round's failure.
-func (r *round) initShared(failure error) error {
-	r.format = withOps(r.format, r.fields)
-	gather, scatter := r.newLeg(r.plan.Travelled().Reverse()), r.newLeg(r.plan.Travelled())
-	if failure != nil {
-		return failure
-	}
-	for i, f := range r.fields {
-		r.fields[i].Op = op.Replace
-		// With Replace the owner's value stands. The messages still go, if empty, so that ranks with other ops find out.
-		gather.fields = append(gather.fields, field{Field: Field{Dst: f.Dst, Src: f.Dst, Op: f.Op}, values: f.values, idle: f.Op == op.Replace})
-		scatter.fields = append(scatter.fields, field{Field: Field{Dst: f.Dst, Src: f.Dst, Op: op.Replace}, values: f.values})
-	}
-	if err := gather.allocate(); err != nil {
-		return err
-	}
-	return scatter.allocate()
+// initShared gives the two legs their fields for one of the round's.
+func (r *round) initShared(f *field) {
+	gather, scatter, edges := r.legs[0], r.legs[1], f.plan.Travelled()
+	// With Replace the owner's value stands. The messages still go, if empty, so that ranks with other ops find out.
+	gather.fields = append(gather.fields, field{
+		Field: Field{Dst: f.Dst, Src: f.Dst, Op: f.Op}, plan: edges.Reverse(), values: f.values, idle: f.Op == op.Replace, within: edges.Graph.Within,
+	})
+	scatter.fields = append(scatter.fields, field{Field: Field{Dst: f.Dst, Src: f.Dst}, plan: edges, values: f.values})
+	f.Op = op.Replace
 }
 
-// withOps makes the fields' ops a part of what ranks must agree on.
-func withOps(format endpoint.Format, fields []field) endpoint.Format {
-	if len(fields) == 1 {
-		format.Op = fields[0].Op
-		return format
+// addWithin adds the move of the items that only this rank shares, which goes on while the others travel.
+func (r *round) addWithin() {
+	var (
+		pairs []sched.Pair
+		class sched.Class
+	)
+	for i := range r.fields {
+		if f := &r.fields[i]; f.within != nil && r.fault == nil {
+			dst, src := f.within.Paths(&f.Dst, f.Op)
+			pairs, class = append(pairs, sched.Pair{Dst: dst, Src: src}), class|sched.ClassOf(&f.Dst)
+			r.ownBytes = max(r.ownBytes, 0) + 2*dst.Bytes()
+		}
 	}
-	for i := range fields {
-		format.Values = uint32(group.Mix(uint64(format.Values), uint64(fields[i].Op)))
+	if pairs != nil {
+		r.addOwn(pairs, class)
 	}
-	return format
 }

@@ -13,40 +13,34 @@ import (
 
 // needsSnapshot reports whether any of the fields does.
 func needsSnapshot(fields []field) bool {
-	return slices.ContainsFunc(fields, func(f field) bool { return f.overwritten })
+	return slices.ContainsFunc(fields, func(f field) bool { return f.overwritten || f.Narrow })
 }
 
-func (r *round) allocateSnapshots() (err error) {
-	if !needsSnapshot(r.fields) {
-		return nil
+// endToEnd returns where each link of an end starts in an array of all their items, and the length of that.
+func (e *End) endToEnd() (starts []int, items int) {
+	starts = make([]int, len(e.Links))
+	for i := range e.Links {
+		starts[i] = items
+		items = min(items+e.Links[i].Count(), move.MaxSlot)
 	}
-	src, items := r.plan.Src(), 0
-	r.snapshotAt = make([]int, len(src.Links))
-	for i := range src.Links {
-		r.snapshotAt[i] = items
-		items = min(items+src.Links[i].Count(), move.MaxSlot)
-	}
-	for i := 0; i < len(r.fields) && err == nil; i++ {
-		if f := &r.fields[i]; f.overwritten {
-			f.snapshot, err = r.scratch(f, items, f.Src.Block.Space)
-		}
-	}
-	return err
+	return starts, items
 }
 
 // addSnapshot adds the stage that fills the snapshots, unless there are none or it has been added. All later stages follow it.
 func (r *round) addSnapshot() {
-	if r.snapshotAt == nil || r.snapshot != nil || r.fault != nil {
+	if r.snapshot != nil || r.fault != nil || !needsSnapshot(r.fields) {
 		return
 	}
-	src := r.plan.Src()
 	r.snapshot = &sched.Move{Layers: make([][]sched.Pair, 1), Packs: true}
 	for i := range r.fields {
 		f := &r.fields[i]
-		if !f.overwritten {
+		if f.snapshotAt == nil {
 			continue
 		}
-		pair := sched.Pair{Dst: move.PathOf(&f.snapshot)}
+		src, pair := f.plan.Src(), sched.Pair{Dst: move.PathOf(&f.snapshot)}
+		if f.Narrow {
+			pair.Dst = move.Path(nil).Append(move.Narrowed(&f.snapshot), op.Replace, f.Src.Elem.Kind)
+		}
 		for _, p := range src.pieces() {
 			pair.Src = pair.Src.Append(p.Over(&f.Src, len(src.Shape)), op.Replace, f.Src.Elem.Kind)
 		}

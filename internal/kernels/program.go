@@ -53,13 +53,17 @@ type Walk struct {
 	Inner, Outer, Zero uint8
 }
 
-// Mode is how the kernel Round treats a segment.
+// Mode is how a kernel treats a segment.
 type Mode uint8
 
-// The modes. Put sends words to a mailbox, and Get waits for them there.
+// The modes. Shared also writes each result back to its sources. Narrowing rounds doubles to floats, and
+// Widening combines floats into doubles; Width is that of the doubles. Put sends words to a mailbox, and Get waits for them there.
 const (
 	Plain Mode = iota
 	Transposed
+	Shared
+	Narrowing
+	Widening
 	Put
 	Get
 )

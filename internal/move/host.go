@@ -18,6 +18,9 @@ type hostScratch struct {
 	runs     elem.Runs
 	dst, src [hostBatch]int
 	unsorted unsortedFold
+	copies   Part // of a Share
+	buffer   Part // over wide
+	wide     [wideValues]float64
 }
 
 // cursor is a position in a walk.
@@ -66,10 +69,15 @@ func (c *cursor) wholeRuns(bytes, unit int) (elem.Cursor, bool) {
 
 // move combines a piece on the host. Items that meet in a slot go in order.
 func (h *hostScratch) move(p piece) {
-	if p.isFold() {
+	switch {
+	case p.converts():
+		h.convert(p)
+	case p.isShare():
+		h.share(p)
+	case p.isFold():
 		h.moveInOrder(h.unsorted.of(p))
 		h.unsorted = unsortedFold{}
-	} else {
+	default:
 		p.split(func(b block) bool {
 			h.moveTiles(p, &b, b.count-1, b.dst, b.src)
 			return true

@@ -22,6 +22,8 @@ type List struct {
 	// unsorted is a fold's slots in the order of its array, if these are the same ones sorted,
 	// and order is then the list of its items that goes with these.
 	unsorted, order *List
+	// shares says that these are the owners of a Share.
+	shares bool
 
 	// resident, if it has a context, is where the list was made. Then values and
 	// ends are nil until a download.

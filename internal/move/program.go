@@ -20,7 +20,8 @@ const (
 	copyEngineBytes = 64 << 10
 )
 
-func (p piece) replaces() bool { return p.dst.Op == op.Replace }
+// replaces reports whether the piece is a plain copy of bytes.
+func (p piece) replaces() bool { return p.dst.Op == op.Replace && !p.converts() }
 
 func (p piece) suitsCopyEngine() bool {
 	return p.bytes >= copyEngineBytes && p.replaces() && p.dst.Contiguous() && p.src.Contiguous() &&
@@ -64,6 +65,9 @@ func (w *Walk) alignment(pos int) int {
 }
 
 func (g *program) add(p piece, pool *gpu.Pool) error {
+	if p.converts() {
+		return g.addConverting(p, pool)
+	}
 	bits := widest | p.dst.alignment(p.dstPos) | p.src.alignment(p.srcPos)
 	if tail := p.bytes % (bits & -bits); tail != 0 && p.bytes > copyEngineBytes {
 		// An odd end does not narrow the accesses of all that comes before it.
@@ -78,9 +82,16 @@ func (g *program) add(p piece, pool *gpu.Pool) error {
 	if !p.replaces() && width < widest {
 		width = p.dst.Kind.Size()
 	}
+	if p.isShare() {
+		return g.addSegment(p, kernels.Shared, width, pool)
+	}
+	return g.addSegment(p, kernels.Plain, width, pool)
+}
+
+func (g *program) addSegment(p piece, mode kernels.Mode, width int, pool *gpu.Pool) error {
 	s := kernels.Segment{
 		Units: uint64(p.bytes / width), Fold: uint64(p.dst.fold / width), Dims: uint32(len(g.dims)),
-		Width: uint8(width), Op: uint8(p.dst.Op), Kind: uint8(p.dst.Kind),
+		Width: uint8(width), Op: uint8(p.dst.Op), Kind: uint8(p.dst.Kind), Mode: mode,
 	}
 	s.EndBlock = g.blocks() + (s.Units+kernels.BlockUnits-1)/kernels.BlockUnits
 	var err error
@@ -105,6 +116,9 @@ func (g *program) blocksBefore(segment int) uint64 {
 // walk encodes w from pos on, in units of width bytes, and appends its dims.
 func (g *program) walk(w *Walk, pos, width int, pool *gpu.Pool) (k kernels.Walk, err error) {
 	base := uint64(w.Base.Dev) + uint64(w.Offset)
+	if w.narrow {
+		pos, width = pos/2, width/2
+	}
 	if w.Contiguous() {
 		return kernels.Walk{Base: base + uint64(pos), Stride: int64(width)}, nil
 	}

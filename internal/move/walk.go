@@ -23,8 +23,9 @@ type Walk struct {
 	dims   []Dim // fastest first
 	inner  int
 	list   *List
-	fold   int // the bytes in an item, if the list repeats slots
-	lo, hi int // bound the offsets from Base
+	fold   int  // the bytes in an item, if the list repeats slots
+	narrow bool // see Narrowed
+	lo, hi int  // bound the offsets from Base
 }
 
 // Flat returns the walk of contiguous memory.

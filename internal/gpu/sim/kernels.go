@@ -65,7 +65,8 @@ func runProgram(m *Memory, grid driver.Grid, params []byte, name string) {
 	end := uint64(grid.Blocks[0])
 	for i := len(segments) - 1; i >= 0; i-- {
 		s := &segments[i]
-		if s.EndBlock != end || grid.Threads[0] != kernels.Threads || (name == kernels.Combine) == (s.Op == uint8(op.Replace)) {
+		copies := s.Op == uint8(op.Replace) && s.Mode <= kernels.Transposed
+		if s.EndBlock != end || grid.Threads[0] != kernels.Threads || (name == kernels.Combine) == copies {
 			m.fail("segment %d does not fit its launch", i)
 		}
 		split := int(s.Dst.Inner + s.Dst.Outer)
@@ -111,6 +112,10 @@ func runTiles(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) (bl
 }
 
 func runSegment(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) {
+	if s.Mode == kernels.Narrowing || s.Mode == kernels.Widening {
+		runConversion(m, s, dstDims, srcDims)
+		return
+	}
 	kind, o, align := elem.Kind(s.Kind), op.Op(s.Op), uint64(s.Width)
 	if o != op.Replace && kind >= elem.Complex64 && int(s.Width) == kind.Size() {
 		align /= 2
@@ -122,6 +127,7 @@ func runSegment(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) {
 		if s.Fold > 0 && first >= s.Fold && dstOf(first-s.Fold) == dst {
 			continue
 		}
+		var sources []uint64
 		for unit := first; unit == first || unit < s.Units && dstOf(unit) == dst; unit += s.Fold {
 			src := locate(m, &s.Src, srcDims, unit)
 			if (dst|src)%align != 0 {
@@ -129,10 +135,37 @@ func runSegment(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) {
 			}
 			runs.Dst, runs.Src = unsafe.Pointer(&m.At(dst, runs.Bytes)[0]), unsafe.Pointer(&m.At(src, runs.Bytes)[0])
 			runs.Combine(kind, o)
+			if s.Mode == kernels.Shared {
+				sources = append(sources, src)
+			}
 			if s.Fold == 0 {
 				break
 			}
 		}
+		for _, src := range sources {
+			copy(m.At(src, runs.Bytes), m.At(dst, runs.Bytes))
+		}
+	}
+}
+
+func runConversion(m *Memory, s *kernels.Segment, dstDims, srcDims []kernels.Dim) {
+	values := int(s.Width) / 8
+	for unit := range s.Units {
+		narrow, wide := locate(m, &s.Src, srcDims, unit), locate(m, &s.Dst, dstDims, unit)
+		if s.Mode == kernels.Narrowing {
+			narrow, wide = wide, narrow
+		}
+		if narrow%4 != 0 || wide%8 != 0 || s.Fold != 0 || s.Mode == kernels.Narrowing && values != 1 {
+			m.fail("cannot convert %d bytes between %#x and %#x", s.Width, narrow, wide)
+		}
+		floats, doubles := unsafe.Slice((*float32)(unsafe.Pointer(&m.At(narrow, 4*values)[0])), values), unsafe.Pointer(&m.At(wide, 8*values)[0])
+		if s.Mode == kernels.Narrowing {
+			floats[0] = float32(*(*float64)(doubles))
+			continue
+		}
+		widened := [2]float64{float64(floats[0]), float64(floats[values-1])}
+		runs := elem.Runs{Dst: doubles, Src: unsafe.Pointer(&widened), DstAt: []int{0}, SrcAt: []int{0}, Bytes: int(s.Width)}
+		runs.Combine(elem.Kind(s.Kind), op.Op(s.Op))
 	}
 }
 

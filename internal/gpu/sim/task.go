@@ -181,7 +181,7 @@ func (l *roundLaunch) move(m *Memory, shared uint32) bool {
 		}
 		tiles := (s.Units + kernels.Threads - 1) / kernels.Threads
 		switch s.Mode {
-		case kernels.Plain:
+		case kernels.Plain, kernels.Shared, kernels.Narrowing, kernels.Widening:
 			runSegment(m, s, dst, src)
 			tiles = (s.Units + kernels.BlockUnits - 1) / kernels.BlockUnits
 		case kernels.Transposed:

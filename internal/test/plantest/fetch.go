@@ -45,7 +45,7 @@ func drawFetching[T any](k Maker, local *rand.Rand, m Model, about string, space
 			for _, e := range m.Edges(rank) {
 				for v := range values {
 					slot, at := &dst[rank][e.Dst*values+v], e.Src*values+v
-					*slot, fetched[e.Rank][at] = testkit.Combine(ops[opOf[rank]], *slot, src[e.Rank][at]), *slot
+					*slot, fetched[e.Rank][at] = testkit.Combine(ops[opOf[rank]], *slot, arriving(m, src[e.Rank][at])), arriving(m, *slot)
 				}
 			}
 		}

@@ -18,6 +18,15 @@ type trial struct {
 
 // draw returns a field of random values, op, spaces and strides. What differs between ranks comes from local.
 func draw[T any](k Maker, local *rand.Rand, m Model, about string, spaces []device.Space) trial {
+	m.narrow = narrows[T]() && m.ids == nil && k.Rand.IntN(3) == 0
+	t := drawWide[T](k, local, m, about, spaces)
+	if m.narrow {
+		t.field = t.field.Narrow()
+	}
+	return t
+}
+
+func drawWide[T any](k Maker, local *rand.Rand, m Model, about string, spaces []device.Space) trial {
 	me, item := k.Comm.Rank(), [][]int{{}, {}, {1}, {2}, {3}, {2, 4}}[k.Rand.IntN(6)]
 	if k.Rand.IntN(4) == 0 || m.ids != nil && k.Rand.IntN(2) == 0 {
 		return drawOverlapping[T](k, local, m, about, spaces, item)
@@ -68,5 +77,28 @@ func (k Maker) Fields(local *rand.Rand, m Model, about string, spaces []device.S
 		for _, t := range trials {
 			t.check(rounds)
 		}
+	}
+}
+
+// AnyFields is Fields, but now and then some or all of them are on other plans, which it makes. It is collective.
+func (k Maker) AnyFields(local *rand.Rand, m Model, about string, spaces []device.Space) (fields []distributor.Field, check func(rounds int)) {
+	if k.Rand.IntN(4) > 0 {
+		return k.Fields(local, m, about, spaces)
+	}
+	other, p := k.AnyPlan()
+	if k.Rand.IntN(2) == 0 {
+		other, p = other.Reverse(), p.Reverse()
+	}
+	fields, checkOthers := k.Fields(local, other, about+", on "+other.About, spaces)
+	for i := range fields {
+		fields[i] = fields[i].On(p)
+	}
+	if k.Rand.IntN(4) == 0 {
+		return fields, checkOthers
+	}
+	rest, checkRest := k.AnyFields(local, m, about, spaces)
+	return append(rest, fields...), func(rounds int) {
+		checkOthers(rounds)
+		checkRest(rounds)
 	}
 }

@@ -15,6 +15,7 @@ type Model struct {
 	Src, Dst [][]int // each rank's shapes
 	edges    []edge
 	ids      [][]int64 // in place of edges, for FromShared
+	narrow   bool
 	// InPlace says that one view can be both source and destination.
 	InPlace bool
 }
@@ -52,7 +53,7 @@ func Run[T any](m Model, rank int, dst []T, src [][]T, values int, o op.Op) []T 
 	for _, e := range edges {
 		for v := range values {
 			slot := &dst[e.dstSlot*values+v]
-			*slot = testkit.Combine(o, *slot, src[e.from][e.srcSlot*values+v])
+			*slot = testkit.Combine(o, *slot, arriving(m, src[e.from][e.srcSlot*values+v]))
 		}
 	}
 	return dst

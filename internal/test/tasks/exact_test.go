@@ -53,7 +53,7 @@ func TestRandomPlansMatchTheOracle(t *testing.T) {
 					local := rand.New(rand.NewPCG(k.Rand.Uint64(), uint64(c.Rank())))
 					m, p := k.AnyPlan()
 					for range 2 {
-						fields, check := k.Fields(local, m, fmt.Sprintf("seed %d, %s", seed, m.About), reachable(c))
+						fields, check := k.AnyFields(local, m, fmt.Sprintf("seed %d, %s", seed, m.About), reachable(c))
 						task := testkit.Must(distributor.NewTask(ctx, p, fields...))(t)
 						check(0)
 						check(run(ctx, t, c, task, local))

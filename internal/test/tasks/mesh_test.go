@@ -34,7 +34,7 @@ func eachMaker(t *testing.T, body func(k plantest.Maker, local *rand.Rand, about
 func TestSharedPlansMatchTheOracle(t *testing.T) {
 	eachMaker(t, func(k plantest.Maker, local *rand.Rand, about string) {
 		m, p := k.Shared()
-		fields, check := k.Fields(local, m, about, reachable(k.Comm))
+		fields, check := k.AnyFields(local, m, about, reachable(k.Comm))
 		task := testkit.Must(distributor.NewTask(k.Ctx, p, fields...))(k.T)
 		check(run(k.Ctx, k.T, k.Comm, task, local))
 		require.NoError(k.T, task.Close())
@@ -46,7 +46,7 @@ func TestPlansByKeyMatchTheOracle(t *testing.T) {
 	eachMaker(t, func(k plantest.Maker, local *rand.Rand, about string) {
 		m, p := k.Keys()
 		for range 3 {
-			fields, check := k.Fields(local, m, about, reachable(k.Comm))
+			fields, check := k.AnyFields(local, m, about, reachable(k.Comm))
 			task := testkit.Must(distributor.NewTask(k.Ctx, p, fields...))(k.T)
 			check(run(k.Ctx, k.T, k.Comm, task, local))
 			require.NoError(k.T, task.Close())

@@ -1,0 +1,69 @@
+package move
+
+import (
+	"github.com/ferrycomm/ferry/internal/keys"
+	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/op"
+)
+
+// Share combines copies into their owners within one vector, and gives each copy the result, in one pass over the memory.
+type Share struct {
+	owners, copies *Pattern // sorted by owner
+}
+
+// NewShare returns the share in which the slot copies[i] combines into owners[i], in that order, or nil if there are none.
+func NewShare(owners, copies []int) *Share {
+	if len(owners) == 0 {
+		return nil
+	}
+	sorted, order := keys.Sorted(owners, true)
+	s := &Share{Listed(sorted), Listed(keys.Take(copies, order))}
+	s.owners.repeats, s.owners.list.shares = true, true
+	return s
+}
+
+// Count returns the number of copies.
+func (s *Share) Count() int {
+	if s == nil {
+		return 0
+	}
+	return s.copies.Count
+}
+
+// Paths returns what to move, as one whole range, to share the items of v with o. Replace keeps the owner's.
+func (s *Share) Paths(v *mem.View, o op.Op) (dst, src Path) {
+	to, from := s.owners, s.copies
+	if o == op.Replace {
+		to, from = from, to
+	}
+	return dst.Append(to.Over(v, 1), o, v.Elem.Kind), src.Append(from.Over(v, 1), op.Replace, v.Elem.Kind)
+}
+
+// Free releases the lists on GPUs, which no queued work may still use.
+func (s *Share) Free() {
+	if s != nil {
+		s.owners.Free()
+		s.copies.Free()
+	}
+}
+
+func (p *piece) isShare() bool { return p.dst.list != nil && p.dst.list.shares }
+
+// shareItems is how many copies combine before they are replaced, while they are in the first-level cache.
+const shareItems = 128
+
+// share moves the piece of a Share.
+func (h *hostScratch) share(p piece) {
+	owners, item := p.dst.list.values, p.dst.fold
+	h.copies = Part{Walk: *p.src}
+	for first, end := 0, 0; first < len(owners); first = end {
+		end = min(first+shareItems, len(owners))
+		for end < len(owners) && owners[end] == owners[end-1] {
+			end++
+		}
+		at, bytes := first*item, (end-first)*item
+		h.moveInOrder(piece{dst: p.dst, src: p.src, dstPos: at, srcPos: at, bytes: bytes})
+		h.moveInOrder(piece{dst: &h.copies, src: &p.dst.Walk, dstPos: at, srcPos: at, bytes: bytes})
+	}
+	h.copies = Part{}
+}
