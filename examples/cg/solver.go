@@ -80,19 +80,19 @@ func (s *solver) makeSumTasks(ctx context.Context) error {
 }
 
 func (s *solver) allocate(sys *system) error {
-	n := len(sys.owned)
+	stream, n := s.c.Stream(), len(sys.owned)
 	zeros := make([]float64, n+len(sys.ghosts))
 	err := errors.Join(
-		upload(s, &s.rowStart, sys.start),
-		upload(s, &s.col, sys.col),
-		upload(s, &s.val, sys.val),
-		upload(s, &s.diagonal, sys.diagonal),
-		upload(s, &s.r, sys.b),
-		upload(s, &s.x, zeros[:n]),
-		upload(s, &s.z, zeros[:n]),
-		upload(s, &s.q, zeros[:n]),
-		upload(s, &s.pWithGhosts, zeros),
-		upload(s, &s.scalars, []scalars{{running: false}}),
+		program.Upload(&s.Closers, stream, &s.rowStart, sys.start),
+		program.Upload(&s.Closers, stream, &s.col, sys.col),
+		program.Upload(&s.Closers, stream, &s.val, sys.val),
+		program.Upload(&s.Closers, stream, &s.diagonal, sys.diagonal),
+		program.Upload(&s.Closers, stream, &s.r, sys.b),
+		program.Upload(&s.Closers, stream, &s.x, zeros[:n]),
+		program.Upload(&s.Closers, stream, &s.z, zeros[:n]),
+		program.Upload(&s.Closers, stream, &s.q, zeros[:n]),
+		program.Upload(&s.Closers, stream, &s.pWithGhosts, zeros),
+		program.Upload(&s.Closers, stream, &s.scalars, []scalars{{running: false}}),
 	)
 	if err != nil {
 		return err
@@ -107,19 +107,10 @@ func (s *solver) allocate(sys *system) error {
 		}
 	}
 
-	s.kernels, err = newKernels(s.c.Stream(), &s.arrays)
+	s.kernels, err = newKernels(stream, &s.arrays)
 	if err != nil {
 		return err
 	}
 	s.OnClose(s.kernels.Close)
 	return nil
-}
-
-// upload sets *v to a copy of data on the solver's device, until the solver is closed.
-func upload[T any](s *solver, v *buffers.View[T], data []T) (err error) {
-	*v, err = buffers.Upload(s.c.Stream(), data)
-	if err == nil {
-		s.OnClose(v.Free)
-	}
-	return err
 }
