@@ -20,6 +20,8 @@ var (
 var (
 	hostDriven     = timeOfMode("Do and Allreduce", "host")
 	allreduceValue = timeOfCase("AllreduceValue", "allreduce")
+	indexLists     = timeOfCase("the same edges as index lists", "lists")
+	denseGather    = timeOfCase("a gather of those cells into a dense array", "dense")
 	// taskTimes are for goroutine ranks that wait by flags, as ranks with a GPU each do.
 	taskTimes = timeAllowed(map[string]float64{
 		"2 task/ring/queued/1KiB":   15,
@@ -74,6 +76,8 @@ var comparisons = []comparison{
 	{title: "GPU, random gather", of: gpuAlone + `pack/gather-random/.*`, measure: speedOf(pyTorch), goal: atLeast(1)},
 	{title: "GPU, random scatter", of: gpuAlone + `pack/scatter-random/.*`, measure: speedOf(pyTorch)},
 	{title: "GPU, all local copies", of: gpuAlone + `(pack/|transpose/permute).*`, measure: shareOfCopy},
+	{title: "GPU, filling 4,096 patches", of: gpuAlone + `patch/fill/bound/4096`, measure: indexLists, goal: atMost(1.25)},
+	{title: "GPU, filling 4,096 patches", of: gpuAlone + `patch/fill/bound/4096`, measure: denseGather},
 	{title: "GPU, overlap on the staged route", of: `cuda \d+ \w+ staged exchange/ring-overlap/.*`, measure: overlap, goal: atMost(1.25)},
 	{title: "GPU, transposes", of: `cuda \d+ \w+ auto transpose/\w+/bound/.*`, measure: shareOfCopy},
 	{title: "GPU, transposes", of: gpuProcesses + `transpose/\w+/bound/.*`, measure: speedOf(alltoall)},
@@ -103,6 +107,7 @@ var comparisons = []comparison{
 	{title: "Host, goroutines, 1 KiB", of: hostGoroutines + `exchange/ring/bound/1KiB`, measure: timeOf(petscSF), goal: atMost(1)},
 	{title: "Host, a rank's own reverse with Sum", of: `cpu 1 \w+ auto reverse/\w+-local/.*`, measure: timeOf(goLoop), goal: atMost(1.5)},
 	{title: "Host, a reverse with Sum between ranks", of: `cpu 2 \w+ auto reverse/.*`, measure: timeOf(goLoop), goal: atMost(1.5)},
+	{title: "Host, filling 4,096 patches", of: `cpu .* patch/fill/bound/4096`, measure: indexLists},
 	{title: "Host, transpose", of: `cpu 2 \w+ auto transpose/matrix/(bound|slices)/.*`, measure: speedOf(fftw), goal: atLeast(1)},
 	{title: "Host, scalar Allreduce", of: hostProcesses + `allreduce/scalar/.*`, measure: timeOf(byHand), goal: atMost(1.5)},
 	{title: "Host, vector Allreduce", of: hostProcesses + `allreduce/vector/.*`, measure: timeOf(byHand)},
@@ -124,6 +129,8 @@ var comparisons = []comparison{
 	{title: "Setting up ten million edges", of: `.* setup/.*`, measure: timeGrowth, goal: atMost(12)},
 	{title: "Setting up ten million edges", of: `.* setup/.*`, measure: allocatedGrowth, goal: atMost(12), onlyMisses: true},
 	{title: "Setting up ten million edges", of: `.* setup/.*`, measure: keptGrowth, goal: atMost(12), onlyMisses: true},
+	{title: "Setting up 100,000 patches", of: `cpu .* patch/build/host/1e5`, measure: microseconds, goal: atMost(1e6)},
+	{title: "Setting up 100,000 patches", of: `cpu .* patch/build/host/1e5`, measure: timeGrowth, goal: atMost(15)},
 	// Launching a solver's own kernel is no part of the exchange.
 	{title: "A bound exchange", of: `.* \w+/\w+/(bound|slices)/.*`, measure: allocations, goal: atMost(0), onlyMisses: true},
 }

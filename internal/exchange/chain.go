@@ -93,6 +93,19 @@ func newChain(e *End) (*chain, error) {
 // takeTurns returns for each of the link's edges, given their slots, how many edges combine into that slot before
 // it. Degrees counts the edges of the links so far, and then those of this one too.
 func (l *Link) takeTurns(slots, degrees []int) []int {
+	turns := make([]int, len(slots))
+	take := func(first, end int) {
+		for edge := first; edge < end; edge++ {
+			turns[edge] = degrees[slots[edge]]
+			degrees[slots[edge]]++
+		}
+	}
+	if l.Sequence != nil {
+		for r := range l.repeats() {
+			take(r.edge, r.edge+r.count())
+		}
+		return turns
+	}
 	starts, order := make([]int, len(l.Pieces)+1), make([]int, len(l.Pieces))
 	for i, p := range l.Pieces {
 		starts[i+1], order[i] = starts[i]+p.Count, i
@@ -100,12 +113,8 @@ func (l *Link) takeTurns(slots, degrees []int) []int {
 	if l.Precedence != nil {
 		slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(l.Precedence[a], l.Precedence[b]) })
 	}
-	turns := make([]int, len(slots))
 	for _, piece := range order {
-		for edge := starts[piece]; edge < starts[piece+1]; edge++ {
-			turns[edge] = degrees[slots[edge]]
-			degrees[slots[edge]]++
-		}
+		take(starts[piece], starts[piece+1])
 	}
 	return turns
 }

@@ -20,13 +20,15 @@ import (
 // Link is one end of the edges between two ranks, in the order of their message.
 //
 // Where edges of a link meet in a slot, they must come in ascending order of the
-// slots at their other end; for boxes, Precedence says that order instead.
+// slots at their other end; for boxes, Precedence or Sequence says that order instead.
 type Link struct {
 	Rank   int
 	Pieces []*move.Pattern // one, unless they are boxes
 	// Precedence holds for each box what to add to its coordinates to get those at
 	// the other end, in the order of that end's axes.
 	Precedence [][]int
+	// Sequence is for an end of Patches that is not Unique. It holds the piece of each box, in combining order.
+	Sequence []int
 }
 
 // NewLink returns the link of one pattern.
@@ -47,6 +49,8 @@ type End struct {
 	Links []Link
 	// Unique says that no two edges are known to meet in a slot. Otherwise they may.
 	Unique bool
+	// Patches, if not nil, describes an end of package patch.
+	Patches *Patches
 	// Lists, if not nil, holds the lists that were made on the GPU.
 	Lists *gpu.Buffer
 

@@ -46,6 +46,8 @@ func (e *End) merging() (*merge, error) {
 	m := &merge{at: map[*move.Pattern]int{}}
 	switch {
 	case e.Unique || len(e.Links) == 0:
+	case e.Patches != nil:
+		m.layerPatches(e)
 	case e.Links[0].Precedence != nil:
 		m.layer(e)
 	case e.hasLongRuns():

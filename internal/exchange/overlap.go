@@ -50,11 +50,14 @@ func (u use) walks() (walks []move.Walk) {
 }
 
 // overlaps reports whether two uses share a byte. Unless exact, it also says so of uses that are
-// interwoven in different views of the same memory, as telling those apart takes a sort of their slots.
+// interwoven in different views of the same memory, or are Patches that are not known to be apart, as telling takes a list of their slots.
 func (u use) overlaps(o use, exact bool) (bool, error) {
 	oneArray := u.view.Identical(o.view) && slices.Equal(u.end.Shape, o.end.Shape)
 	if oneArray && u.end.fewBoxes() && o.end.fewBoxes() {
 		return u.end.sharesBox(o.end), nil
+	}
+	if oneArray && u.end.Patches != nil && !exact {
+		return u.end.Patches.Apart != o.end, nil
 	}
 	mine, theirs := u.walks(), o.walks()
 	switch {

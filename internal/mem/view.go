@@ -242,6 +242,20 @@ func (v View) Index(axis, i int) View {
 	return v
 }
 
+// Unflatten takes items of the first axis from lo on, and gives them a row-major shape of their own.
+// The view must have so many items, and room for the axes.
+func (v View) Unflatten(lo int, shape []int) View {
+	u, step := v.Slice(0, lo, lo+Product(shape)), v.steps[0]
+	u.Axes += len(shape) - 1
+	copy(u.shape[len(shape):], v.Shape()[1:])
+	copy(u.steps[len(shape):], v.Steps()[1:])
+	for axis, extent := range slices.Backward(shape) {
+		u.shape[axis], u.steps[axis] = extent, step
+		step *= max(1, extent)
+	}
+	return u
+}
+
 // Permute makes axis axes[i] of v the axis i of the result.
 func (v View) Permute(axes []int) View {
 	p, seen := v, 0

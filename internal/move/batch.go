@@ -122,6 +122,7 @@ func (b *Batch) Launch(s *gpu.Stream, pool *gpu.Pool) error {
 			return err
 		}
 	}
+	copies.sweep(0)
 	for i, kernel := range [...]uintptr{s.Context().Copy, s.Context().Combine, s.Context().Transpose} {
 		if err := b.programs[i].launch(s, kernel, pool); err != nil {
 			return err

@@ -51,7 +51,7 @@ type Pattern struct {
 	// Lo and Hi bound the slots, Hi exclusively.
 	Lo, Hi int
 
-	// Exactly one of these describes the slots.
+	// One of these describes the slots, except that in a pattern from Repeat the dims start at each number of a list.
 	dims []Dim // from Lo, fastest first
 	box  *Box
 	list *List // each of its numbers, times scale, starts a run of block slots
@@ -189,12 +189,15 @@ func FromBox(shape []int, b Box) *Pattern {
 // Box returns the box that the pattern was made from, or nil.
 func (p *Pattern) Box() *Box { return p.box }
 
+// listsRuns reports whether a list alone describes the slots.
+func (p *Pattern) listsRuns() bool { return p.list != nil && p.dims == nil }
+
 // Entries returns how many runs Runs yields at most. It reads no list.
 func (p *Pattern) Entries() int {
 	switch {
 	case p.Kind == Contiguous:
 		return 1
-	case p.list == nil:
+	case !p.listsRuns():
 		return p.Count
 	case p.list.resident.Ctx != nil:
 		return p.list.resident.Len
@@ -206,7 +209,7 @@ func (p *Pattern) Entries() int {
 // are the pattern. None is empty, but one may continue the one before.
 func (p *Pattern) Runs() iter.Seq2[int, int] {
 	return func(yield func(start, length int) bool) {
-		if p.list == nil && p.Kind != Contiguous {
+		if !p.listsRuns() && p.Kind != Contiguous {
 			for _, slot := range p.AppendSlots(nil, []int{p.Hi}) {
 				if !yield(slot, 1) {
 					return
@@ -231,7 +234,7 @@ func (p *Pattern) Runs() iter.Seq2[int, int] {
 // AppendSlots appends the pattern's slots in an array of the given shape.
 func (p *Pattern) AppendSlots(slots, shape []int) []int {
 	slots = slices.Grow(slots, p.Count)
-	if p.list != nil {
+	if p.listsRuns() {
 		hint := 0
 		for i := range p.Count / p.block {
 			first, _ := p.list.at(i, &hint)
@@ -251,11 +254,13 @@ func (p *Pattern) AppendSlots(slots, shape []int) []int {
 	if p.Count == 0 {
 		return slots
 	}
-	first := len(slots)
-	slots = append(slots, p.Lo)
-	for _, d := range dims {
-		for i, n := first, (len(slots)-first)*(d.Extent-1); i < first+n; i++ {
-			slots = append(slots, slots[i]+d.Stride)
+	for box := range p.Boxes() {
+		first := len(slots)
+		slots = append(slots, p.Start(box))
+		for _, d := range dims {
+			for i, n := first, (len(slots)-first)*(d.Extent-1); i < first+n; i++ {
+				slots = append(slots, slots[i]+d.Stride)
+			}
 		}
 	}
 	return slots

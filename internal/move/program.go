@@ -37,6 +37,7 @@ func (p piece) copyOn(s *gpu.Stream) error {
 type program struct {
 	segments []kernels.Segment
 	dims     []kernels.Dim
+	whole    []kernels.Segment // is room for sweep
 	words    []byte
 	argument *kernels.Program
 
@@ -213,9 +214,10 @@ func (g *program) encode(words []byte, lo, hi int) []byte {
 	if lo == hi {
 		return words
 	}
-	firstBlock, firstDim, endDim := g.blocksBefore(lo), g.segments[lo].Dims, uint32(len(g.dims))
-	if hi < len(g.segments) {
-		endDim = g.segments[hi].Dims
+	firstBlock, firstDim, endDim := g.blocksBefore(lo), g.segments[lo].Dims, uint32(0)
+	for i := lo; i < hi; i++ {
+		s := &g.segments[i]
+		firstDim, endDim = min(firstDim, s.Dims), max(endDim, s.Dims+uint32(s.Dst.Inner+s.Dst.Outer+s.Src.Inner+s.Src.Outer))
 	}
 	for _, segment := range g.segments[lo:hi] {
 		segment.Dims = uint32(hi-lo)*segmentWords + (segment.Dims-firstDim)*dimWords

@@ -43,6 +43,7 @@ func pieces(dst, src Path) []piece {
 
 // Add moves the bytes that both paths hold.
 func (t *Table) Add(dst, src Path) {
+	first := len(t.segments)
 	add := func(p piece) { t.Err = cmp.Or(t.Err, t.add(p, t.Pool)) }
 	for _, p := range pieces(dst, src) {
 		if p.replaces() {
@@ -51,6 +52,7 @@ func (t *Table) Add(dst, src Path) {
 			add(p)
 		}
 	}
+	t.sweep(first)
 }
 
 // Put sends a wordwise path to a mailbox. No Get may come before it.

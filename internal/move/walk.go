@@ -65,6 +65,8 @@ func (p *Pattern) Over(v *mem.View, lead int) Walk {
 		for _, d := range p.dims {
 			w.add(d.Extent, d.Stride*steps[0])
 		}
+	case p.dims != nil:
+		w.addRepeats(p, steps[0])
 	default:
 		w.addList(p, shape[:lead], steps[:lead])
 	}

@@ -1,4 +1,4 @@
-// Package gridtest is what the tests of transposes and halos share.
+// Package gridtest is what the tests of transposes, halos and patches share.
 package gridtest
 
 import (
@@ -154,6 +154,26 @@ func (k Trial) Exchange(ctx context.Context, p *distributor.Plan, bound bool, fi
 	} else {
 		require.NoError(k.T, distributor.DoAll(ctx, p, fields...))
 	}
+}
+
+// The manners in which Run can run a plan.
+const (
+	Unbound = iota
+	Bound
+	AsTask
+)
+
+// Run is Exchange in any of the three manners. A task needs views that the stream can reach.
+func (k Trial) Run(ctx context.Context, p *distributor.Plan, manner int, fields ...distributor.Field) {
+	k.T.Helper()
+	if manner != AsTask {
+		k.Exchange(ctx, p, manner == Bound, fields...)
+		return
+	}
+	task := testkit.Must(distributor.NewTask(ctx, p, fields...))(k.T)
+	require.NoError(k.T, task.Enqueue(ctx))
+	require.NoError(k.T, k.Comm.Stream().Sync(ctx))
+	require.NoError(k.T, task.Close())
 }
 
 // Place returns an array with random strides, mostly on the Comm's device.

@@ -252,9 +252,9 @@ func (k Maker) expanded(base Model, p *distributor.Plan) (Model, *distributor.Pl
 	return m, ranktest.Owned(q, err)(k.T)
 }
 
-// Plan draws a plan from any constructor of package distributor, and perhaps derives another from it.
+// Plan draws a plan from any constructor of packages distributor and patch, and perhaps derives another from it.
 func (k Maker) Plan() (m Model, p *distributor.Plan) {
-	switch k.Rand.IntN(7) {
+	switch k.Rand.IntN(8) {
 	case 0, 1:
 		m, p = k.sends()
 	case 2, 3:
@@ -263,6 +263,8 @@ func (k Maker) Plan() (m Model, p *distributor.Plan) {
 		m, p = k.edges()
 	case 5:
 		m, p = k.Keys()
+	case 6:
+		m, p = k.patches()
 	default:
 		m, p = k.boxes()
 	}

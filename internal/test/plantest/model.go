@@ -16,6 +16,8 @@ type Model struct {
 	edges    []edge
 	ids      [][]int64 // in place of edges, for FromShared
 	narrow   bool
+	// owners, for patch.Shared, has the owner of each ID. Then the items with negative IDs are left alone.
+	owners map[int]cell
 	// InPlace says that one view can be both source and destination.
 	InPlace bool
 }
@@ -33,7 +35,7 @@ func Product(shape []int) int {
 
 // Reverse returns the model with every edge turned round.
 func (m Model) Reverse() Model {
-	r := Model{About: "the reverse of " + m.About, Src: m.Dst, Dst: m.Src, ids: m.ids, InPlace: m.InPlace}
+	r := Model{About: "the reverse of " + m.About, Src: m.Dst, Dst: m.Src, ids: m.ids, owners: m.owners, InPlace: m.InPlace}
 	for _, e := range m.edges {
 		r.edges = append(r.edges, edge{e.to, e.dstSlot, e.from, e.srcSlot})
 	}
@@ -43,7 +45,7 @@ func (m Model) Reverse() Model {
 // Run returns what a rank's destination becomes.
 func Run[T any](m Model, rank int, dst []T, src [][]T, values int, o op.Op) []T {
 	if m.ids != nil {
-		return runShared(m, rank, src, values, o)
+		return runShared(m, rank, dst, src, values, o)
 	}
 	edges := slices.DeleteFunc(slices.Clone(m.edges), func(e edge) bool { return e.to != rank })
 	slices.SortFunc(edges, func(a, b edge) int {

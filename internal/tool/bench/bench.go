@@ -24,6 +24,7 @@ var suites = []struct {
 	{"pack", packProblems},
 	{"exchange", exchangeProblems},
 	{"halo", haloProblems},
+	{"patch", patchProblems},
 	{"reverse", reverseProblems},
 	{"mesh", meshProblems},
 	{"transpose", transposeProblems},
