@@ -1,14 +1,15 @@
 // Package halo fills the ghost cells round each rank's block of an N-dimensional array.
 //
 // A rank keeps its block in a padded view, with [Spec.Width] layers of ghosts on both
-// sides of each axis; further axes of the view are the values of one cell. [New] returns
-// an ordinary [distributor.Plan], which takes that view as source and as destination.
+// sides of each axis, or [Spec.Low] before and [Spec.High] after; further axes of the
+// view are the values of one cell. [New] returns an
+// ordinary [distributor.Plan], which takes that view as source and as destination.
 //
 // Each ghost takes the value of the cell that it stands for, whichever rank holds it:
 // a halo may be wider than a neighbour's block or than the whole axis, and an empty
 // block has ghosts like any other. Ghosts past an edge that is not periodic are left
-// alone, for the solver's boundary conditions. The plan's Reverse with op.Sum adds
-// ghosts into their owners.
+// alone, for the solver's boundary conditions, which [Spec.Walls] passes on to the
+// corners. The plan's Reverse with op.Sum adds ghosts into their owners.
 //
 // A plan is made of boxes, so its size and set-up time follow the number of
 // neighbours, not that of the cells.
@@ -17,7 +18,6 @@ package halo
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/ferrycomm/ferry/buffers"
@@ -28,44 +28,8 @@ import (
 	"github.com/ferrycomm/ferry/layout"
 )
 
-// Spec describes the ghosts of a block.
-type Spec struct {
-	// Width is the number of ghost layers on each side, by global axis.
-	Width []int
-	// Periodic says which global axes wrap round. Nil means none.
-	Periodic []bool
-	// Corners asks for the ghosts that are outside the block along several axes too:
-	// edges and corners. Without it they are left alone, and only faces are filled.
-	Corners bool
-}
-
-const maxWidth = math.MaxInt / 8 // sums of coordinates and widths must not overflow
-
-// check reports whether a layout is valid, and the spec fits it.
-func (s Spec) check(l layout.Layout) error {
-	switch err, axes := l.Validate(), len(l.Shape); {
-	case err != nil:
-		return grid.Cause(err)
-	case len(s.Width) != axes:
-		return fault.Invalid("Width has %d axes, but the layout has %d", len(s.Width), axes)
-	case slices.Min(s.Width) < 0 || slices.Max(s.Width) > maxWidth:
-		return fault.Invalid("Width %v is negative or too large", s.Width)
-	case len(s.Periodic) != 0 && len(s.Periodic) != axes:
-		return fault.Invalid("Periodic has %d axes, but the layout has %d", len(s.Periodic), axes)
-	}
-	return nil
-}
-
-// periodic returns Periodic, with the default written out.
-func (s Spec) periodic() []bool {
-	if len(s.Periodic) == 0 {
-		return make([]bool, len(s.Width))
-	}
-	return s.Periodic
-}
-
 // New returns the plan that fills the ghosts. It is collective, and all ranks pass the
-// same spec and layout, which has a block for each rank. The plan's source and
+// same spec and layout, which is for as many ranks as c has. The plan's source and
 // destination are the same padded block, of this rank's [PaddedShape].
 //
 // A wrong argument on one rank is an error on every rank, which matches
@@ -83,26 +47,34 @@ func (s Spec) share(l layout.Layout, rank, ranks int) (grid.Share, error) {
 		return grid.Share{}, err
 	}
 	shape := PaddedShape(l, s, rank)
+	s = s.explicit(len(l.Shape))
 	pairs, err := s.pairs(l, rank)
 	return grid.Share{
 		DstShape: shape, SrcShape: shape, Pairs: pairs,
-		Terms: fmt.Sprintf("%v; width %v, periodic %v, corners %v", l, s.Width, s.periodic(), s.Corners),
+		Terms: fmt.Sprintf("%v; %s, Periodic %v, Corners %v, Walls %v", l, s.layers(), s.Periodic, s.Corners, s.Walls),
 	}, err
 }
 
 // PaddedShape returns the extents of a rank's block with its ghosts, in memory order,
-// which is the shape of its view. It is local. If the layout or the spec is not valid,
-// or there is no such rank, the result is nil.
+// which is the shape of its view. It is local. An idle rank has no ghosts, so its extents
+// are 0. If the layout or the spec is not valid, or there is no such rank, the result is nil.
 func PaddedShape(l layout.Layout, s Spec, rank int) []int {
 	shape := l.LocalShape(rank)
 	if shape == nil || s.check(l) != nil {
 		return nil
 	}
-	for i, width := range grid.InMemory(s.Width, l.Order) {
-		shape[i] += 2 * width
+	if isIdle(l, rank) {
+		return shape
+	}
+	s = s.explicit(len(shape))
+	high := grid.InMemory(s.High, l.Order)
+	for i, low := range grid.InMemory(s.Low, l.Order) {
+		shape[i] += low + high[i]
 	}
 	return shape
 }
+
+func isIdle(l layout.Layout, rank int) bool { return rank >= l.Ranks()-l.Idle }
 
 // Interior returns the part of a padded view that is the rank's own block. It is
 // local. Axes after those of the layout are kept whole. A view that does not start
@@ -112,18 +84,22 @@ func Interior[T any](v buffers.View[T], l layout.Layout, s Spec) (buffers.View[T
 	if err := s.check(l); err != nil {
 		return buffers.View[T]{}, fault.In(name, err)
 	}
-	shape := v.Shape()
+	shape, axes := v.Shape(), len(l.Shape)
+	if l.Idle > 0 && len(shape) >= axes && slices.Max(shape[:axes]) == 0 {
+		return v, nil
+	}
+	s = s.explicit(axes)
 	for i := range l.Shape {
 		axis := i
 		if len(l.Order) != 0 {
 			axis = l.Order[i]
 		}
-		width := s.Width[axis]
-		if i >= len(shape) || !hasPart(l, axis, shape[i]-2*width) {
+		low, high := s.Low[axis], s.High[axis]
+		if i >= len(shape) || !hasPart(l, axis, shape[i]-low-high) {
 			return buffers.View[T]{}, fault.In(name, fault.Invalid(
 				"the view has the shape %v, which is no rank's padded block; that of rank 0 is %v", shape, PaddedShape(l, s, 0)))
 		}
-		v = v.Slice(i, width, shape[i]-width)
+		v = v.Slice(i, low, shape[i]-high)
 	}
 	return v, nil
 }

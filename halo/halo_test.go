@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,6 +52,58 @@ func TestLines(t *testing.T) {
 			})
 		})
 	}
+}
+
+// exchanged returns a rank's padded block after an exchange.
+func exchanged[T any](ctx context.Context, t testing.TB, c *comm.Comm, l layout.Layout, s halo.Spec, before []T) []T {
+	p := ranktest.Owned(halo.New(ctx, c, l, s))(t)
+	a := ranktest.Dense(t, c, before, halo.PaddedShape(l, s, c.Rank())...)
+	require.NoError(t, distributor.Do(ctx, p, a.View, a.View, op.Replace))
+	return a.Values()
+}
+
+func TestWallsGiveTheCorners(t *testing.T) {
+	l, before := layout.Layout{Shape: []int{1, 2}, Parts: []int{1, 2}}, []string{".a." + ".b." + ".c.", ".d." + ".e." + ".f."}
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for walls, after := range [][]string{{".a." + ".be" + ".c.", ".d." + "be." + ".f."}, {".ad" + ".be" + ".cf", "ad." + "be." + "cf."}} {
+			s := halo.Spec{Width: []int{1, 1}, Walls: walls == 1}
+			require.Equal(t, after[c.Rank()], string(exchanged(ctx, t, c, l, s, []byte(before[c.Rank()]))))
+		}
+	})
+}
+
+// Digits are cells, and letters the boundary conditions that each rank has set.
+func TestCornersBetweenRanksHoldTheNeighboursWallGhosts(t *testing.T) {
+	l, s := layout.Layout{Shape: []int{4, 4}, Parts: []int{1, 2}}, halo.Spec{Width: []int{1, 1}, Walls: true}
+	before := []string{"abc. d12. e34. f56. g78. hij.", ".ABC .12D .34E .56F .78G .HIJ"}
+	after := []string{"abcA d121 e343 f565 g787 hijH", "cABC 212D 434E 656F 878G jHIJ"}
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		cells := func(rows []string) []byte { return []byte(strings.ReplaceAll(rows[c.Rank()], " ", "")) }
+		require.Equal(t, cells(after), exchanged(ctx, t, c, l, s, cells(before)))
+	})
+}
+
+func TestAnUpwindHaloHasGhostsOnOneSide(t *testing.T) {
+	l, s := layout.Layout{Shape: []int{6}, Parts: []int{2}}, halo.Spec{Low: []int{2}, Periodic: []bool{true}}
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		before, after := [][]int{{0, 0, 1, 2, 3}, {0, 0, 4, 5, 6}}, [][]int{{5, 6, 1, 2, 3}, {2, 3, 4, 5, 6}}
+		require.Equal(t, after[c.Rank()], exchanged(ctx, t, c, l, s, before[c.Rank()]))
+	})
+}
+
+func TestACellFieldAndAFaceFieldShareOneMessage(t *testing.T) {
+	cells, s := layout.Layout{Shape: []int{5}, Parts: []int{2}}, halo.Spec{Width: []int{1}}
+	commtest.Run(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		onCells := ranktest.Owned(halo.New(ctx, c, cells, s))(t)
+		onFaces := ranktest.Owned(halo.New(ctx, c, testkit.Must(cells.Staggered(0))(t), s))(t)
+		p := ranktest.Dense(t, c, [][]int{{0, 1, 2, 3, 0}, {0, 4, 5, 0}}[c.Rank()])
+		u := ranktest.Dense(t, c, [][]int{{0, 10, 20, 30, 0}, {0, 40, 50, 60, 0}}[c.Rank()])
+		require.NoError(t, distributor.DoAll(ctx, onCells,
+			distributor.Pair(p.View, p.View, op.Replace), distributor.Pair(u.View, u.View, op.Replace).On(onFaces)))
+		require.Equal(t, [][]int{{0, 1, 2, 3, 4}, {3, 4, 5, 0}}[c.Rank()], p.Values())
+		require.Equal(t, [][]int{{0, 10, 20, 30, 40}, {30, 40, 50, 60, 0}}[c.Rank()], u.Values())
+		require.Equal(t, 1, onCells.Traffic().Sent+onFaces.Traffic().Sent)
+	})
 }
 
 func TestSeveralFieldsShareOneMessageForEachPeer(t *testing.T) {
@@ -103,7 +156,13 @@ func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
 			text string
 		}{
 			{layout.Layout{}, faces, comm.ErrInvalid, "Shape has no axes"},
-			{layout.Layout{Shape: []int{6, 4}, Parts: []int{1, 2}}, faces, comm.ErrInvalid, "Parts [1 2] makes 2 blocks, but there are 3 ranks"},
+			{layout.Layout{Shape: []int{6, 4}, Parts: []int{1, 2}}, faces, comm.ErrInvalid, "Parts [1 2] makes 2 blocks, but there are 3 ranks: Idle must then be 1, not 0"},
+			{strips, halo.Spec{Low: []int{1}}, comm.ErrInvalid, "Low has 1 axes, but the layout has 2"},
+			{strips, halo.Spec{Width: []int{1, 1}, High: []int{0, -1}}, comm.ErrInvalid, "High [0 -1] is negative"},
+			{strips, halo.Spec{High: []int{0, 1 << 50}, Periodic: both}, comm.ErrInvalid, "Low [0 0] with High [0 1125899906842624] on the shape [6 4] needs more"},
+			{strips, halo.Spec{Width: []int{1, 1}, Low: []int{1, 0}}, comm.ErrMismatch, differ},
+			{strips, halo.Spec{Width: []int{1, 1}, High: []int{1, 0}}, comm.ErrMismatch, differ},
+			{strips, halo.Spec{Width: []int{1, 1}, Walls: true}, comm.ErrMismatch, differ},
 			{strips, halo.Spec{}, comm.ErrInvalid, "Width has 0 axes, but the layout has 2"},
 			{strips, halo.Spec{Width: []int{1, -1}}, comm.ErrInvalid, "Width [1 -1] is negative"},
 			{strips, halo.Spec{Width: []int{1, math.MaxInt}}, comm.ErrInvalid, "Width [1 "},
@@ -123,6 +182,9 @@ func TestOneRanksWrongArgumentFailsOnAll(t *testing.T) {
 		}
 
 		same := halo.Spec{Width: []int{1, 1}, Periodic: make([]bool, 2*(c.Rank()%2))}
+		if c.Rank() == 2 {
+			same = halo.Spec{Low: []int{1, 1}, High: []int{1, 1}}
+		}
 		ranktest.RequireInStep(ctx, t, ranktest.Owned(halo.New(ctx, c, strips, same))(t).Comm())
 	})
 	_, err := halo.New(t.Context(), nil, strips, faces)

@@ -18,56 +18,76 @@ const maxBoxes = 1 << 20
 // a part of that axis. Both src and dst count from the first ghost.
 type stretch struct{ part, src, dst, cells int }
 
-// stretches returns the places of one part's cells along an axis: first the part's
-// own interior, and then those among ghosts. It stops once there are too many.
-func stretches(l layout.Layout, axis, own, width int, periodic bool) []stretch {
+// stretches are the places of one part's cells along an axis.
+type stretches struct {
+	// all starts with those at home, which stay where they are: the part's
+	// own cells, and with Walls what it has beyond them. The others are among ghosts.
+	all  []stretch
+	home int
+}
+
+// stretches returns those of a part, for an explicit spec. It stops once there are too many.
+func (s Spec) stretches(l layout.Layout, axis, own int) stretches {
 	lo, hi := l.Span(axis, own)
-	n, all := l.Shape[axis], []stretch{{own, width, width, hi - lo}}
-	if width == 0 {
-		return all
+	n, low, high := l.Shape[axis], s.Low[axis], s.High[axis]
+	all := []stretch{{own, low, low, hi - lo}}
+	if s.Walls && !s.Periodic[axis] {
+		after := low + n - lo
+		all = append(all, stretch{own, 0, 0, low - lo}, stretch{own, after, after, hi + high - n})
 	}
-	reach := 0
-	if periodic {
-		reach = (width + n - 1) / n * n
+	all = slices.DeleteFunc(all, func(c stretch) bool { return c.cells <= 0 })
+	home := len(all)
+	if lo == hi || low+high == 0 {
+		return stretches{all, home}
 	}
-	for shift := -reach; shift <= reach && len(all) <= maxBoxes+1; shift += n {
+	lowest, highest := 0, 0
+	if s.Periodic[axis] {
+		lowest, highest = -(low+n-1)/n*n, (high+n-1)/n*n
+	}
+	for shift := lowest; shift <= highest && len(all)-home <= maxBoxes; shift += n {
 		first := sort.Search(l.Parts[axis], func(part int) bool {
 			_, end := l.Span(axis, part)
-			return end+width > lo+shift
+			return end+high > lo+shift
 		})
 		for part := first; part < l.Parts[axis]; part++ {
 			start, end := l.Span(axis, part)
-			from, to := max(lo+shift, start-width), min(hi+shift, end+width)
+			from, to := max(lo+shift, start-low), min(hi+shift, end+high)
 			if from >= to {
 				break
 			}
 			if part != own || shift != 0 {
-				all = append(all, stretch{part, from - shift - lo + width, from - start + width, to - from})
+				all = append(all, stretch{part, from - shift - lo + low, from - start + low, to - from})
 			}
 		}
 	}
-	return all
+	return stretches{all, home}
 }
 
-// pairs returns the boxes that a rank sends. Each has one stretch of every axis, and
-// is a face if just one of those is among ghosts.
+// pairs returns the boxes that a rank sends, for an explicit spec. Each has one stretch
+// of every axis, and is a face if just one of those is among ghosts.
 func (s Spec) pairs(l layout.Layout, rank int) ([]distributor.BoxPair, error) {
-	if slices.Contains(l.Block(rank).Extent, 0) {
+	if isIdle(l, rank) {
 		return nil, nil
 	}
-	axes, periodic := len(l.Shape), s.periodic()
-	along, boxes := make([][]stretch, axes), 1
+	axes := len(l.Shape)
+	along := make([]stretches, axes)
 	for axis, parts := range slices.Backward(l.Parts) {
-		along[axis] = stretches(l, axis, rank%parts, s.Width[axis], periodic[axis])
+		along[axis] = s.stretches(l, axis, rank%parts)
 		rank /= parts
+		if along[axis].home == 0 {
+			return nil, nil
+		}
+	}
+	boxes := 1
+	for _, a := range along {
 		each := 1
 		if s.Corners {
 			each = boxes
 		}
-		if len(along[axis])-1 > (maxBoxes+1-boxes)/each {
-			return nil, fault.Invalid("Width %v on the shape %v needs more than %d boxes from one rank", s.Width, l.Shape, maxBoxes)
+		if len(a.all)-1 > (maxBoxes+1-boxes)/each {
+			return nil, fault.Invalid("%s on the shape %v needs more than %d boxes from one rank", s.layers(), l.Shape, maxBoxes)
 		}
-		boxes += each * (len(along[axis]) - 1)
+		boxes += each * (len(a.all) - 1)
 	}
 
 	pairs := make([]distributor.BoxPair, 0, boxes-1)
@@ -85,13 +105,13 @@ func (s Spec) pairs(l layout.Layout, rank int) ([]distributor.BoxPair, error) {
 			}
 			return
 		}
-		choices := along[axis]
+		choices, home := along[axis].all, along[axis].home
 		if ghost && !s.Corners {
-			choices = choices[:1]
+			choices = choices[:home]
 		}
 		for i, c := range choices {
 			src[axis], dst[axis], cells[axis] = c.src, c.dst, c.cells
-			visit(axis+1, peer*l.Parts[axis]+c.part, ghost || i > 0)
+			visit(axis+1, peer*l.Parts[axis]+c.part, ghost || i >= home)
 		}
 	}
 	visit(0, 0, false)

@@ -19,63 +19,20 @@ import (
 	"github.com/ferrycomm/ferry/op"
 )
 
-// cell is one of a padded block.
-type cell struct {
-	// number is that of the point that it stands for, or 0 for a ghost that is left alone.
-	number int
-	ghost  bool
-}
-
-// cells works out a rank's padded block point by point, in memory order.
-func cells(l layout.Layout, s halo.Spec, rank int) (all []cell) {
-	own, padded := l.Block(rank), l.Block(rank)
-	for axis, width := range s.Width {
-		padded.Start[axis] -= width
-		padded.Extent[axis] += 2 * width
-	}
-	home := make([]int, len(l.Shape))
-	for at := range gridtest.Points(padded, l.Order) {
-		outside, exists := 0, true
-		for axis, x := range at {
-			if x < own.Start[axis] || x >= own.Start[axis]+own.Extent[axis] {
-				outside++
-			}
-			n := l.Shape[axis]
-			if s.Periodic != nil && s.Periodic[axis] && n > 0 {
-				x = (x%n + n) % n
-			}
-			home[axis], exists = x, exists && x >= 0 && x < n
-		}
-		c := cell{ghost: outside > 0}
-		if exists && (outside < 2 || s.Corners) {
-			c.number = gridtest.Number(home, l.Shape)
-		}
-		all = append(all, c)
-	}
-	return all
-}
-
-// mark is what a ghost holds at first.
-func mark(rank, i int) int { return -1 - rank - 13*(i%101) }
+// mark is what a cell holds at first.
+func mark(c gridtest.Cell) int { return 1 + c.Rank + 13*c.Slot }
 
 // expect returns a rank's padded block before and after an exchange, or its reverse sum.
 func expect(l layout.Layout, s halo.Spec, rank int, reverse bool) (before, after []int) {
-	sums := map[int]int{}
-	for other := 0; reverse && other < l.Ranks(); other++ {
-		for i, c := range cells(l, s, other) {
-			if c.ghost {
-				sums[c.number] += mark(other, i)
-			}
-		}
+	for range gridtest.Points(gridtest.Padded(l, s, rank), nil) {
+		before = append(before, mark(gridtest.Cell{Rank: rank, Slot: len(before)}))
 	}
-	for i, c := range cells(l, s, rank) {
-		switch {
-		case !c.ghost:
-			before, after = append(before, c.number), append(after, c.number+sums[c.number])
-		case reverse || c.number == 0:
-			before, after = append(before, mark(rank, i)), append(after, mark(rank, i))
-		default:
-			before, after = append(before, mark(rank, i)), append(after, c.number)
+	after = slices.Clone(before)
+	for _, g := range gridtest.Ghosts(l, s) {
+		if reverse && g.From.Rank == rank {
+			after[g.From.Slot] += mark(g.Cell)
+		} else if !reverse && g.Rank == rank {
+			after[g.Slot] = mark(g.From)
 		}
 	}
 	return before, after
@@ -87,12 +44,17 @@ type round struct {
 	layout        layout.Layout
 	spec          halo.Spec
 	op            op.Op
+	manner        int
 	before, after []int
 }
 
 // field returns a padded view as a field, and the check of every element that follows the exchange.
 func field[T any](r round, values int, as func(int) T) (distributor.Field, func()) {
-	a := gridtest.Place(r.Trial, gridtest.Items(r.before, values, as), gridtest.ItemShape(halo.PaddedShape(r.layout, r.spec, r.Comm.Rank()), values))
+	place, shape := gridtest.Place[T], gridtest.ItemShape(halo.PaddedShape(r.layout, r.spec, r.Comm.Rank()), values)
+	if r.manner == gridtest.AsTask {
+		place = gridtest.PlaceOnDevice[T]
+	}
+	a := place(r.Trial, gridtest.Items(r.before, values, as), shape)
 	return distributor.Pair(a.View, a.View, r.op), func() {
 		testkit.RequireSameBits(r.T, gridtest.Items(r.after, values, as), a.Values(), r.layout, r.spec, r.op)
 	}
@@ -100,7 +62,7 @@ func field[T any](r round, values int, as func(int) T) (distributor.Field, func(
 
 // verify runs one exchange of a field for each kind: elements of 4, 8 or 16 bytes.
 func verify(ctx context.Context, k gridtest.Trial, l layout.Layout, s halo.Spec, reverse bool, values int, kinds ...int) {
-	p, r := ranktest.Owned(halo.New(ctx, k.Comm, l, s, k.SendType()))(k.T), round{Trial: k, layout: l, spec: s}
+	p, r := ranktest.Owned(halo.New(ctx, k.Comm, l, s, k.SendType()))(k.T), round{Trial: k, layout: l, spec: s, manner: k.Shared.IntN(3)}
 	r.before, r.after = expect(l, s, k.Comm.Rank(), reverse)
 	if reverse {
 		p, r.op = p.Reverse(), op.Sum
@@ -116,7 +78,7 @@ func verify(ctx context.Context, k gridtest.Trial, l layout.Layout, s halo.Spec,
 			fields[i], checks[i] = field(r, values, gridtest.AsComplex128)
 		}
 	}
-	k.Exchange(ctx, p, k.Shared.IntN(2) == 0, fields...)
+	k.Run(ctx, p, r.manner, fields...)
 	for _, check := range checks {
 		check()
 	}
@@ -126,15 +88,7 @@ func TestEveryGhostTakesTheCellThatItStandsFor(t *testing.T) {
 	gridtest.OnEachSize(t, 3, func(ctx context.Context, k gridtest.Trial) {
 		r, axes := k.Shared, 1+k.Shared.IntN(6)
 		l := gridtest.RandomLayout(r, gridtest.RandomShape(r, axes, 2+r.IntN(60)), k.Comm.Size())
-		s := halo.Spec{Width: make([]int, axes), Periodic: make([]bool, axes), Corners: r.IntN(2) == 0}
-		room := 300 // for the padded block, which grows fast with the number of axes
-		for _, axis := range r.Perm(axes) {
-			s.Width[axis], s.Periodic[axis] = min([]int{0, 1, 1, 2, 3, 7}[r.IntN(6)], room/8), r.IntN(3) > 0
-			room /= 1 + 2*s.Width[axis]
-		}
-		if !slices.Contains(s.Periodic, true) {
-			s.Periodic = nil
-		}
+		s := gridtest.RandomSpec(r, axes, 300)
 		verify(ctx, k, l, s, r.IntN(3) == 0, max(1, r.IntN(4)), r.Perm(3)[:max(1, r.IntN(4))]...)
 	})
 }
@@ -176,12 +130,15 @@ func TestInteriorIsTheRanksOwnBlock(t *testing.T) {
 	ranktest.On(t, 1, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		r := testkit.Seeded(t)
 		for range 50 {
-			l, s := gridtest.RandomLayout(r, gridtest.RandomShape(r, 3, 60), 6), halo.Spec{Width: r.Perm(3)}
+			l, s := gridtest.RandomLayout(r, gridtest.RandomShape(r, 3, 60), 6), gridtest.RandomSpec(r, 3, 100)
 			rank, want := r.IntN(6), []int{}
 			for at := range gridtest.Points(l.Block(rank), l.Order) {
 				want = append(want, gridtest.Number(at, l.Shape))
 			}
-			padded, _ := expect(l, s, rank, false)
+			var padded []int
+			for at := range gridtest.Points(gridtest.Padded(l, s, rank), l.Order) {
+				padded = append(padded, gridtest.Number(at, l.Shape)*(1-gridtest.AxesOutside(at, l.Block(rank))))
+			}
 			a := ranktest.Dense(t, c, gridtest.Items(padded, 2, gridtest.AsInt32), append(halo.PaddedShape(l, s, rank), 2)...)
 			inside := testkit.Must(halo.Interior(a.View, l, s))(t)
 			require.Equal(t, append(l.LocalShape(rank), 2), inside.Shape())

@@ -27,7 +27,7 @@ const (
 type Layout struct {
 	// Shape is the global extents.
 	Shape []int
-	// Parts is the number of blocks along each axis. Their product is the number of ranks.
+	// Parts is the number of blocks along each axis. Their product, with Idle, is the number of ranks.
 	Parts []int
 	// Order lists the axes from slowest to fastest in memory. Nil means 0, 1, 2...
 	Order []int
@@ -35,6 +35,9 @@ type Layout struct {
 	// none before the one before it. Nil, for one axis or for all, means near-equal
 	// parts: of n points in p parts, the first n mod p have one point more.
 	Cuts [][]int
+	// Idle is the number of further ranks, after those of Parts, which hold nothing. It puts
+	// an array on fewer ranks than a Comm has, as for the coarse levels of multigrid.
+	Idle int
 }
 
 // Block is a box of a global array: along each global axis, Extent points from Start.
@@ -57,6 +60,8 @@ func (l Layout) check() error {
 		return fault.Invalid("Parts is %v, but needs a positive number for each of %d axes", l.Parts, axes)
 	case exceeds(l.Parts, maxRanks):
 		return fault.Invalid("Parts %v makes too many blocks", l.Parts)
+	case l.Idle < 0 || l.Idle > maxRanks-l.blocks():
+		return fault.Invalid("Idle is %d, which is negative or makes too many ranks", l.Idle)
 	case len(l.Order) != 0 && (len(l.Order) != axes || !distinctAxes(l.Order, axes)):
 		return fault.Invalid("Order %v is not a permutation of %d axes", l.Order, axes)
 	case len(l.Cuts) != 0 && len(l.Cuts) != axes:
@@ -92,13 +97,15 @@ func distinctAxes(list []int, n int) bool {
 	return true
 }
 
-// Ranks returns the number of blocks, which is the product of Parts. It is local.
-func (l Layout) Ranks() int {
-	ranks := 1
+// Ranks returns the number of ranks, which is the product of Parts, plus Idle. It is local.
+func (l Layout) Ranks() int { return l.blocks() + l.Idle }
+
+func (l Layout) blocks() int {
+	blocks := 1
 	for _, parts := range l.Parts {
-		ranks *= parts
+		blocks *= parts
 	}
-	return ranks
+	return blocks
 }
 
 // Span returns the points along a global axis that one of its parts holds: those from
@@ -123,13 +130,16 @@ func (l Layout) evenStart(axis, part int) int {
 	return n/parts*part + min(part, n%parts)
 }
 
-// Block returns the points that a rank holds. It is local. If the layout is not
-// valid or has no such rank, the result is the zero Block.
+// Block returns the points that a rank holds. It is local. An idle rank has an Extent of 0
+// along every axis. If the layout is not valid or has no such rank, the result is the zero Block.
 func (l Layout) Block(rank int) Block {
 	if l.check() != nil || rank < 0 || rank >= l.Ranks() {
 		return Block{}
 	}
 	b := Block{make([]int, len(l.Shape)), make([]int, len(l.Shape))}
+	if rank >= l.blocks() {
+		return b
+	}
 	for axis, parts := range slices.Backward(l.Parts) {
 		lo, hi := l.Span(axis, rank%parts)
 		b.Start[axis], b.Extent[axis] = lo, hi-lo
@@ -176,6 +186,9 @@ func (l Layout) String() string {
 				break
 			}
 		}
+	}
+	if l.Idle != 0 {
+		text += fmt.Sprintf(", %d idle", l.Idle)
 	}
 	return text
 }

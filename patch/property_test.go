@@ -44,7 +44,7 @@ func verifyInPlace(ctx context.Context, k gridtest.Trial, m plantest.Model, p *d
 			all[rank] = append(all[rank], k.Shared.NormFloat64())
 		}
 	}
-	a := testkit.NewArray(k.T, k.Comm.Stream(), device.CUDA, testkit.Layout(k.Own.IntN(int(testkit.Layouts))), all[me], m.Src[me][0], values)
+	a := gridtest.PlaceOnDevice(k, all[me], []int{m.Src[me][0], values})
 	k.Run(ctx, p, manner, distributor.Pair(a.View, a.View, o))
 	testkit.RequireSameBits(k.T, plantest.Run(m, me, all[me], all, values, o), a.Values(), "%v in %s", o, m.About)
 }

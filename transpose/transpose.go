@@ -27,8 +27,8 @@ import (
 )
 
 // New returns the plan that takes an array from one layout to another. It is
-// collective, and all ranks pass the same layouts, which have one Shape and a block
-// for each rank. The plan's shapes are this rank's LocalShape in each.
+// collective, and all ranks pass the same layouts, which have one Shape and are for
+// as many ranks as c has. The plan's shapes are this rank's LocalShape in each.
 func New(ctx context.Context, c *comm.Comm, to, from layout.Layout, opts ...distributor.Option) (*distributor.Plan, error) {
 	return grid.Build(ctx, "transpose: New", c, opts, func(c *comm.Comm) (grid.Share, error) {
 		if err := checkLayouts(to, from, c.Size()); err != nil {

@@ -1,4 +1,4 @@
-// Package grid is what packages transpose and halo share: building a plan from
+// Package grid is what packages transpose, halo and patch share: building a plan from
 // boxes once all ranks are known to have passed the same arguments.
 package grid
 
@@ -77,13 +77,16 @@ func Agree(ctx context.Context, c *comm.Comm, terms string, failure error) error
 	return coll.Barrier(ctx, g, err)
 }
 
-// CheckLayout reports whether a layout is valid and has a block for each rank.
+// CheckLayout reports whether a layout is valid, and is for so many ranks.
 func CheckLayout(l layout.Layout, ranks int) error {
 	if err := l.Validate(); err != nil {
 		return Cause(err)
 	}
-	if l.Ranks() != ranks {
-		return fault.Invalid("Parts %v makes %d blocks, but there are %d ranks", l.Parts, l.Ranks(), ranks)
+	switch blocks := l.Ranks() - l.Idle; {
+	case blocks > ranks:
+		return fault.Invalid("Parts %v makes %d blocks, but there are %d ranks", l.Parts, blocks, ranks)
+	case l.Ranks() != ranks:
+		return fault.Invalid("Parts %v makes %d blocks, but there are %d ranks: Idle must then be %d, not %d", l.Parts, blocks, ranks, ranks-blocks, l.Idle)
 	}
 	return nil
 }

@@ -70,10 +70,14 @@ func RandomShape(r *rand.Rand, axes, size int) []int {
 	return shape
 }
 
-// RandomLayout returns a layout of the shape, with any order and now and then explicit cuts.
+// RandomLayout returns a layout of the shape, with any order, and now and then explicit cuts or idle ranks.
 func RandomLayout(r *rand.Rand, shape []int, ranks int) layout.Layout {
 	axes := len(shape)
 	l := layout.Layout{Shape: shape, Parts: slices.Repeat([]int{1}, axes), Cuts: make([][]int, axes)}
+	if r.IntN(5) == 0 {
+		l.Idle = r.IntN(ranks)
+		ranks -= l.Idle
+	}
 	for factor := 2; ranks > 1; factor++ {
 		for ; ranks%factor == 0; ranks /= factor {
 			l.Parts[r.IntN(axes)] *= factor
@@ -184,6 +188,12 @@ func Place[T any](k Trial, data []T, shape []int) *testkit.Array[T] {
 		space = spaces[k.Own.IntN(len(spaces))]
 	}
 	return testkit.NewArray(k.T, k.Comm.Stream(), space, strides, data, shape...)
+}
+
+// PlaceOnDevice returns an array with random strides on the Comm's device.
+func PlaceOnDevice[T any](k Trial, data []T, shape []int) *testkit.Array[T] {
+	k.T.Helper()
+	return testkit.NewArray(k.T, k.Comm.Stream(), device.CUDA, testkit.Layout(k.Own.IntN(int(testkit.Layouts))), data, shape...)
 }
 
 // AsInt32 is a 4-byte element that stands for a number.

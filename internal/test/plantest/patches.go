@@ -32,7 +32,7 @@ func cellsOf(s patch.Set, ranks int) (all []cell, shapes [][]int, owners map[int
 			padded.Extent[axis] += 2 * width
 		}
 		for at := range gridtest.Points(padded, nil) {
-			c := cell{s.Ranks[i], shapes[s.Ranks[i]][0], axesOutside(at, b) > 0, pointAt(at, s.Shape, s.Periodic)}
+			c := cell{s.Ranks[i], shapes[s.Ranks[i]][0], gridtest.AxesOutside(at, b) > 0, pointAt(at, s.Shape, s.Periodic)}
 			if _, held := owners[c.point]; !held && !c.ghost {
 				owners[c.point] = c
 			}
