@@ -16,6 +16,11 @@ func build[T any](call string, shape []int, get func(bytes int) (*mem.Block, err
 	if err == nil {
 		v.Block, err = get(bytes)
 	}
+	return result[T](call, v, err)
+}
+
+// result returns what a constructor has made, or its error.
+func result[T any](call string, v mem.View, err error) (View[T], error) {
 	if err != nil {
 		return View[T]{}, fault.In(call, err)
 	}
@@ -61,6 +66,19 @@ func of[T any](call string, data []T, shape []int) (View[T], error) {
 	})
 }
 
+// OfStrided is [Of] with the strides of [WrapStrided]. The view starts at data[0], and must end within the slice.
+func OfStrided[T any](data []T, shape, strides []int) (View[T], error) {
+	e := elem.Of[T]()
+	v, bytes, err := mem.Strided(e, shape, strides)
+	if err == nil && bytes > len(data)*e.Size {
+		err = fault.Invalid("the shape %v with the strides %v spans %d elements, but the slice has %d", shape, strides, bytes/e.Size, len(data))
+	}
+	if err == nil {
+		v.Block, err = mem.OfHost(gpu.AddrOf(data), bytes)
+	}
+	return result[T]("buffers: OfStrided", v, err)
+}
+
 // Scalar returns a view of *x itself, with no axes.
 func Scalar[T any](x *T) (View[T], error) {
 	return build[T]("buffers: Scalar", nil, func(bytes int) (*mem.Block, error) {
@@ -79,4 +97,16 @@ func Wrap[T any](d *device.Device, addr uintptr, shape ...int) (View[T], error) 
 	return build[T]("buffers: Wrap", shape, func(bytes int) (*mem.Block, error) {
 		return mem.OfDevice((*gpu.Device)(d), addr, bytes, elem.Of[T]().Align)
 	})
+}
+
+// WrapStrided is [Wrap] for an array that is padded or not row-major. Strides gives for each axis the
+// distance in elements between neighbours. Taken in ascending order, each must pass all the elements
+// of the axes before it, so none is zero or negative. That of an axis with one element is ignored.
+func WrapStrided[T any](d *device.Device, addr uintptr, shape, strides []int) (View[T], error) {
+	e := elem.Of[T]()
+	v, bytes, err := mem.Strided(e, shape, strides)
+	if err == nil {
+		v.Block, err = mem.OfDevice((*gpu.Device)(d), addr, bytes, e.Align)
+	}
+	return result[T]("buffers: WrapStrided", v, err)
 }

@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -87,6 +88,38 @@ func Shaped(e *elem.Type, shape []int) (View, int, error) {
 		step = int(next)
 	}
 	return v, v.Bytes(), nil
+}
+
+// Strided is Shaped with strides, in elements. The size is from the start of the first element to the end of the last.
+func Strided(e *elem.Type, shape, strides []int) (View, int, error) {
+	v, bytes, err := Shaped(e, shape)
+	switch {
+	case err != nil:
+		return View{}, 0, err
+	case len(strides) != len(shape):
+		return View{}, 0, fault.Invalid("the shape %v has %d axes, but there are %d strides", shape, len(shape), len(strides))
+	case bytes == 0:
+		return v, 0, nil
+	}
+	var axes []int // those that have neighbours, by ascending stride
+	for axis, extent := range shape {
+		if extent > 1 {
+			axes = append(axes, axis)
+		}
+	}
+	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(strides[a], strides[b]) })
+	span := 1
+	for _, axis := range axes {
+		if strides[axis] < span {
+			return View{}, 0, fault.Invalid("the strides %v do not fit the shape %v: that of axis %d must be at least %d", strides, shape, axis, span)
+		}
+		if strides[axis] > (math.MaxInt/2/e.Size-span)/(shape[axis]-1) {
+			return View{}, 0, fault.Invalid("the size of the shape %v with the strides %v overflows", shape, strides)
+		}
+		v.steps[axis] = strides[axis] * e.Size
+		span += (shape[axis] - 1) * strides[axis]
+	}
+	return v, span * e.Size, nil
 }
 
 // Vector returns a view of a slice that is known to be in the Go heap.
