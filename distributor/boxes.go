@@ -41,17 +41,21 @@ func FromBoxes(ctx context.Context, c *comm.Comm, dstShape, srcShape []int, pair
 		return nil, err
 	}
 	b.Src.Shape, b.Dst.Shape = slices.Clone(srcShape), slices.Clone(dstShape)
+	b.Fail(checkShapes(dstShape, srcShape))
+	return b.run(ctx, func(ctx context.Context) error { return b.linkBoxes(ctx, pairs) })
+}
+
+// linkBoxes links both ends, which have their shapes already. It is collective.
+func (b builder) linkBoxes(ctx context.Context, pairs []BoxPair) error {
 	var out []coll.Message
-	if !b.Fail(checkShapes(dstShape, srcShape)) {
+	if b.Failure == nil {
 		out = b.sendBoxes(pairs)
 	}
-	return b.run(ctx, func(ctx context.Context) error {
-		in, err := b.Discover(ctx, out)
-		for _, message := range in {
-			b.Fail(fault.At(message.Rank, b.takeBoxes(message)))
-		}
-		return err
-	})
+	in, err := b.Discover(ctx, out)
+	for _, message := range in {
+		b.Fail(fault.At(message.Rank, b.takeBoxes(message)))
+	}
+	return err
 }
 
 func checkShapes(dst, src []int) error {
@@ -123,7 +127,7 @@ func (b builder) sendBoxes(pairs []BoxPair) (out []coll.Message) {
 	}
 	for _, g := range keys.Groups(ranks) {
 		order := axes[g.Positions[0]]
-		l, words := exchange.Link{Rank: g.Key}, append([]int{len(order)}, order...)
+		l, words := exchange.Link{Rank: g.Key, Axes: order}, append([]int{len(order)}, order...)
 		for _, i := range g.Positions {
 			if !slices.Equal(axes[i], order) {
 				b.Fail(fault.Invalid("pairs[%d] and pairs[%d] are for one rank, but their Axes differ", g.Positions[0], i))
@@ -146,7 +150,10 @@ func (b builder) sendBoxes(pairs []BoxPair) (out []coll.Message) {
 // takeBoxes adds a sender's boxes to the destination end.
 func (b builder) takeBoxes(message coll.Message) error {
 	n, shape := message.Words[0], b.Dst.Shape
-	axes, order, l := message.Words[1:][:n], identity(n), exchange.Link{Rank: message.Rank}
+	axes, order, l := message.Words[1:][:n], identity(n), exchange.Link{Rank: message.Rank, Axes: make([]int, n)}
+	for axis, theirs := range axes {
+		l.Axes[theirs] = axis
+	}
 	for words := range slices.Chunk(message.Words[1+n:], 3*n) {
 		box, shift := Box{words[:n], words[n : 2*n]}, words[2*n:]
 		if !box.within(shape) {

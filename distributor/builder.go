@@ -37,3 +37,6 @@ func (b builder) runSteps(ctx context.Context, steps func(context.Context) error
 	_, err := b.RunView(ctx, func(ctx context.Context) (mem.View, error) { return mem.View{}, steps(ctx) })
 	return err
 }
+
+// turn swaps the ends.
+func (b builder) turn() { b.Src, b.Dst = b.Dst, b.Src }

@@ -88,10 +88,7 @@ func (p *Plan) Spread(ctx context.Context) (*Plan, error) {
 
 // arrivalsBySlot returns the edges that reach this rank, by slot and then in combining order. It is collective.
 func (b builder) arrivalsBySlot(ctx context.Context, p exchange.Plan) ([]edge, error) {
-	if err := b.afford(ctx, edgeCount(p)); err != nil {
-		return nil, err
-	}
-	edges, err := b.arrivals(ctx, p)
+	edges, err := b.affordArrivals(ctx, p)
 	slices.SortFunc(edges, func(x, y edge) int {
 		return cmp.Or(cmp.Compare(x.slot, y.slot), cmp.Compare(x.rank, y.rank), cmp.Compare(x.far, y.far))
 	})

@@ -149,7 +149,7 @@ func timeOfCase(title, work string) measure {
 func sibling(all []report.Result, r report.Result, work, mode string) (report.Result, bool) {
 	r.Case = work
 	for _, o := range all {
-		if o.Mode == mode && o.Bytes == r.Bytes && alike(o, r) {
+		if o.Mode == mode && o.Size == r.Size && alike(o, r) {
 			return o, true
 		}
 	}
@@ -174,6 +174,9 @@ var (
 	}}
 	shareOfCopy = measure{"% of a plain copy", 1, func(_ []report.Result, r report.Result) (float64, string, bool) {
 		return r.Share(), report.FormatTime(r.Copy), r.Copy > 0
+	}}
+	timeOfCopy = measure{"x the time of a plain copy", 2, func(_ []report.Result, r report.Result) (float64, string, bool) {
+		return r.Median / r.Copy, report.FormatTime(r.Copy), r.Copy > 0
 	}}
 	// The shorter part counts, so that parts of unequal length cannot help.
 	overlap = measure{"x one alone", 2, func(_ []report.Result, r report.Result) (float64, string, bool) {

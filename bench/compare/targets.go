@@ -85,6 +85,9 @@ var comparisons = []comparison{
 	{title: "GPU, sorting pairs", of: gpuAlone + `sort/pairs/.*`, measure: timeOf(cub), goal: atMost(2.5)},
 	{title: "GPU, sorting pairs on several ranks", of: `cuda [2-9] \w+ \w+ sort/pairs/.*`, measure: microseconds},
 
+	{title: "GPU, a mesh's shared sum", of: gpuProcesses + `mesh/sum/bound/.*`, measure: speedOf(petscSF), goal: atLeast(3)},
+	{title: "GPU, a mesh's shared sum on one rank", of: gpuAlone + `mesh/sum-local/bound/.*`, measure: timeOfCopy, goal: atMost(2.5)},
+
 	{title: "GPU, tasks by flags", of: gpuFlags + tasks, measure: taskTimes, goal: atMost(1)},
 	{title: "GPU, tasks by flags, queued", of: gpuFlags + `task/\w+/queued/.*`, measure: timeOf(cudaQueued)},
 	{title: "GPU, tasks by flags, in a graph", of: gpuFlags + `task/\w+/graph/.*`, measure: timeOf(cudaGraph)},
@@ -123,6 +126,12 @@ var comparisons = []comparison{
 	{title: "Host, migrating 100,000 particles", of: hostProcesses + `migrate/.*/100000`, measure: timeOf(byHand), goal: atMost(1.2)},
 	{title: "Host, sorting keys", of: `cpu .* sort/keys/.*`, measure: speedOf(stdlib)},
 
+	{title: "Host, a mesh's shared sum", of: hostProcesses + `mesh/sum/bound/.*`, measure: speedOf(petscSF), goal: atLeast(1.3)},
+	{title: "A transpose in place", of: `.* transpose/\w+/in-place/.*`, measure: timeOfMode("one out of place", "bound"), goal: atMost(2.1)},
+	{title: "Three staggered fields", of: `.* halo/staggered/bound/.*`, measure: timeOfCase("one field", "vector"), goal: atMost(1.3)},
+
+	{title: "FromShared of a million IDs", of: `.* mesh/setup.*/shared/.*`, measure: timeOfMode("FromIDs", "ids"), goal: atMost(2)},
+	{title: "FromShared of one ID on every item", of: `.* mesh/one-id/.*`, measure: timeOfCase("distinct IDs", "distinct"), goal: atMost(5)},
 	{title: "Setting up a million edges", of: hostProcesses + `setup/\w+/host/1e6`, measure: speedOf(petscSF), goal: atLeast(3)},
 	{title: "Setting up a million edges, with the first exchange", of: hostProcesses + `setup/.*-first/host/1e6`, measure: speedOf(petscSF)},
 	{title: "Setting up a million edges", of: hostProcesses + `setup/.*/1e6`, measure: speedOf(tpetra)},

@@ -7,7 +7,7 @@ bench_jobs() {
   local n regular='^(exchange/ring|halo/cube)(-compute)?'
   local exchanges="$regular/.*/(1KiB|128KiB|8MiB)\$|$regular/(bound|basic.*)/128MiB|^exchange/random/.*/(128KiB|8MiB)\$"
   local ring='^exchange/ring/bound/(1KiB|128KiB|8MiB|128MiB)$'
-  local transposes='^transpose/(pencils|phase)/(bound|aware|mirrors)/'
+  local transposes='^transpose/(pencils|phase)/(bound|in-place|aware|mirrors)/'
   local loops='^task/.*/(8B|1KiB|128KiB|8MiB|48x48x48)$' short_loops='^task/.*/(8B|1KiB|8MiB|48x48x48)$'
 
   "$1" ferry-pack none 1 ferry '^pack/'
@@ -21,6 +21,10 @@ bench_jobs() {
   "$1" ferry-overlap-goroutines none 2 ferry '^exchange/ring-overlap' -route staged
   "$1" ferry-transpose-goroutines none 4 ferry "$transposes"
   "$1" ferry-transpose-processes aware 4 ferry "$transposes"
+  "$1" ferry-mesh-alone none 1 ferry '^mesh/sum-local'
+  "$1" ferry-mesh aware 2 ferry '^mesh/sum/'
+  "$1" ferry-staggered-goroutines none 4 ferry '^halo/(vector|staggered)/bound'
+  "$1" ferry-staggered-processes aware 2 ferry '^halo/(vector|staggered)/bound'
   "$1" ferry-sort none 1 ferry '^sort/pairs' -sizes 1GiB
   "$1" ferry-sort-4 none 4 ferry '^sort/pairs' -sizes 256MiB
   "$1" ferry-setup none 4 ferry '^setup/(random|sends)/view/'
@@ -31,6 +35,7 @@ bench_jobs() {
   done
 
   for n in 2 4; do "$1" petscsf-exchange-$n aware $n petscsf_cuda "$exchanges"; done
+  "$1" petscsf-mesh aware 2 petscsf_cuda '^mesh/'
   "$1" mpi-staged aware 2 mpi_cuda '^exchange/ring/staged-runs/(8MiB|128MiB)'
   "$1" mpi-transpose aware 4 alltoall_transpose "$transposes"
   "$1" pytorch-pack none 1 index_select.py '^pack/'

@@ -1,6 +1,7 @@
 package boxes
 
 import (
+	"iter"
 	"math/bits"
 	"slices"
 )
@@ -119,4 +120,24 @@ func (t *Tree) search(found []int, b Box, node int, entries []entry) []int {
 		}
 	}
 	return found
+}
+
+// Layers builds the tree, and yields each box that meets another with its layer: the one after those of all earlier boxes that it meets.
+func (t *Tree) Layers(l List) iter.Seq2[int, int] {
+	return func(yield func(box, layer int) bool) {
+		t.Build(l)
+		var found []int
+		layers := make([]int, l.Len())
+		for i := range layers {
+			found = t.Search(found[:0], l.At(i))
+			for _, other := range found {
+				if other < i {
+					layers[i] = max(layers[i], layers[other]+1)
+				}
+			}
+			if len(found) > 1 && !yield(i, layers[i]) {
+				return
+			}
+		}
+	}
 }

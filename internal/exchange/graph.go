@@ -27,6 +27,8 @@ type Link struct {
 	// Precedence holds for each box what to add to its coordinates to get those at
 	// the other end, in the order of that end's axes.
 	Precedence [][]int
+	// Axes, in such a link, holds for each axis of the other end which one it is here.
+	Axes []int
 	// Sequence is for an end of Patches that is not Unique. It holds the piece of each box, in combining order.
 	Sequence []int
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ferrycomm/ferry/internal/boxes"
 	"github.com/ferrycomm/ferry/internal/keys"
 	"github.com/ferrycomm/ferry/internal/move"
 )
@@ -103,36 +104,30 @@ func (m *merge) list(e *End) (err error) {
 }
 
 func (m *merge) layer(e *End) {
-	type box struct {
+	type piece struct {
 		*move.Pattern
 		rank       int
 		precedence []int
-		layer      int
-		contested  bool
 	}
-	var boxes []box
+	var pieces []piece
 	for _, l := range e.Links {
 		for i, p := range l.Pieces {
-			boxes = append(boxes, box{Pattern: p, rank: l.Rank, precedence: l.Precedence[i]})
+			pieces = append(pieces, piece{p, l.Rank, l.Precedence[i]})
 		}
 	}
-	slices.SortStableFunc(boxes, func(a, b box) int {
+	slices.SortStableFunc(pieces, func(a, b piece) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), slices.Compare(a.precedence, b.precedence))
 	})
-	for i := range boxes {
-		for j := range i {
-			if later, earlier := &boxes[i], &boxes[j]; later.Box().Meets(earlier.Box()) {
-				later.layer, later.contested, earlier.contested = max(later.layer, earlier.layer+1), true, true
-			}
-		}
+	list := boxes.List{Axes: len(e.Shape)}
+	for _, p := range pieces {
+		list.Append(boxes.Of(p.Box().Start, p.Box().Extent))
 	}
-	for _, b := range boxes {
-		if b.contested {
-			m.land(b.Pattern)
-			if b.layer == len(m.layers) {
-				m.layers = append(m.layers, nil)
-			}
-			m.layers[b.layer] = append(m.layers[b.layer], placing{b.Pattern, move.Range(m.at[b.Pattern], b.Count)})
+	for i, layer := range new(boxes.Tree).Layers(list) {
+		p := pieces[i].Pattern
+		m.land(p)
+		if layer == len(m.layers) {
+			m.layers = append(m.layers, nil)
 		}
+		m.layers[layer] = append(m.layers[layer], placing{p, move.Range(m.at[p], p.Count)})
 	}
 }

@@ -70,6 +70,9 @@ func (r *round) scratch(f *field, items int, near gpu.Space) (mem.View, error) {
 	return r.dense(f.Src.Elem, items, f.values, near)
 }
 
+// largeScratch is the size from which a scratch array is not rounded up, as it may be a good part of a solver's memory.
+const largeScratch = 4 << 20
+
 // dense returns an array of the schedule's own, on the device or else in ordinary host memory.
 func (r *round) dense(e *elem.Type, items, values int, near gpu.Space) (mem.View, error) {
 	if r.forStream {
@@ -78,8 +81,12 @@ func (r *round) dense(e *elem.Type, items, values int, near gpu.Space) (mem.View
 		near = gpu.Host
 	}
 	v, bytes, err := mem.Shaped(e, []int{items, values})
-	if err == nil {
+	switch {
+	case err != nil:
+	case bytes < largeScratch:
 		v.Block, err = r.s.Own.Scratch(r.s.Engine.Pool, near, bytes)
+	default:
+		v.Block, err = r.s.Own.ExactScratch(r.s.Engine.Pool, near, bytes)
 	}
 	return v, err
 }

@@ -72,35 +72,21 @@ func (r repeat) appendBox(list *boxes.List, offset int) {
 	}
 }
 
-// patchLayers returns for each piece the layer of each of its boxes, which is the one after those of all earlier boxes that it meets.
-// It leaves out the pieces that meet nothing.
+// patchLayers returns for each piece the layer of each of its boxes. It leaves out the pieces that meet nothing.
 func (e *End) patchLayers() map[*move.Pattern][]int {
-	var (
-		tree  boxes.Tree
-		found []int
-	)
+	var tree boxes.Tree
 	list, layersOf := boxes.List{Axes: len(e.Links[0].Pieces[0].Dims())}, map[*move.Pattern][]int{}
 	for block, repeats := range e.byBlock() {
 		list.Spans = list.Spans[:0]
 		for _, r := range repeats {
 			r.appendBox(&list, e.Patches.Offsets[block])
 		}
-		tree.Build(list)
-		layers := make([]int, len(repeats))
-		for i, r := range repeats {
-			found = tree.Search(found[:0], list.At(i))
-			if len(found) == 1 { // itself
-				continue
-			}
-			for _, other := range found {
-				if other < i {
-					layers[i] = max(layers[i], layers[other]+1)
-				}
-			}
+		for i, layer := range tree.Layers(list) {
+			r := repeats[i]
 			if layersOf[r.piece] == nil {
 				layersOf[r.piece] = make([]int, r.piece.Boxes())
 			}
-			layersOf[r.piece][r.index] = layers[i]
+			layersOf[r.piece][r.index] = layer
 		}
 	}
 	return layersOf

@@ -48,7 +48,12 @@ func roundUp(bytes int) int {
 
 // Get returns a buffer of at least the given size.
 func (p *Pool) Get(space Space, bytes int) (*Buffer, error) {
-	c := class{space, roundUp(bytes)}
+	return p.GetExact(space, roundUp(bytes))
+}
+
+// GetExact is Get with no room to spare, for a size that will be asked for again.
+func (p *Pool) GetExact(space Space, bytes int) (*Buffer, error) {
+	c := class{space, bytes}
 	if b, err := p.reuse(c); b != nil || err != nil {
 		return b, err
 	}

@@ -42,7 +42,16 @@ func (h *Holds) View(ctx *gpu.Context, v *mem.View, name string) error {
 
 // Scratch returns a block from a pool, with unspecified contents.
 func (h *Holds) Scratch(pool *gpu.Pool, space gpu.Space, bytes int) (*mem.Block, error) {
-	buffer, err := pool.Get(space, bytes)
+	return h.scratch(pool.Get, pool, space, bytes)
+}
+
+// ExactScratch is Scratch with no room to spare.
+func (h *Holds) ExactScratch(pool *gpu.Pool, space gpu.Space, bytes int) (*mem.Block, error) {
+	return h.scratch(pool.GetExact, pool, space, bytes)
+}
+
+func (h *Holds) scratch(get func(gpu.Space, int) (*gpu.Buffer, error), pool *gpu.Pool, space gpu.Space, bytes int) (*mem.Block, error) {
+	buffer, err := get(space, bytes)
 	if err != nil {
 		return nil, err
 	}

@@ -171,39 +171,6 @@ func (k Maker) boxes() (Model, *distributor.Plan) {
 	return m, ranktest.Owned(distributor.FromBoxes(k.Ctx, k.Comm, m.Dst[k.Comm.Rank()], m.Src[k.Comm.Rank()], mine, k.Options...))(k.T)
 }
 
-func (k Maker) restricted(m Model, p *distributor.Plan) (Model, *distributor.Plan) {
-	restrict, atSource := p.RestrictDst, k.Rand.IntN(2) == 0
-	if atSource {
-		m, restrict = m.Reverse(), p.RestrictSrc
-	}
-	kept := make([][]int, len(m.Dst))
-	for rank, shape := range m.Dst {
-		kept[rank] = k.Rand.Perm(Product(shape))[:Product(shape)*2/3]
-	}
-	m.edges = slices.DeleteFunc(slices.Clone(m.edges), func(e edge) bool { return !slices.Contains(kept[e.to], e.dstSlot) })
-	if atSource {
-		m = m.Reverse()
-	}
-	m.About = "a restriction of " + m.About
-	return m, ranktest.Owned(restrict(k.Ctx, kept[k.Comm.Rank()]))(k.T)
-}
-
-func (k Maker) composed(first Model, p *distributor.Plan) (Model, *distributor.Plan) {
-	second, q := first.Reverse(), p.Reverse()
-	if len(first.Dst[0]) == 1 && k.Rand.IntN(2) == 0 {
-		second, q = k.recvs(first.Dst)
-	}
-	m := Model{About: first.About + " then " + second.About, Src: first.Src, Dst: second.Dst}
-	for _, a := range first.edges {
-		for _, b := range second.edges {
-			if a.to == b.from && a.dstSlot == b.srcSlot {
-				m.edges = append(m.edges, edge{a.from, a.srcSlot, b.to, b.dstSlot})
-			}
-		}
-	}
-	return m, ranktest.Owned(p.Then(k.Ctx, q))(k.T)
-}
-
 func (k Maker) expanded(base Model, p *distributor.Plan) (Model, *distributor.Plan) {
 	size, me, longest := k.Comm.Size(), k.Comm.Rank(), []int{3, 3, 40}[k.Rand.IntN(3)]
 	src, dst := make([][]int, size), make([][]int, size)
@@ -273,9 +240,9 @@ func (k Maker) Plan() (m Model, p *distributor.Plan) {
 	}
 	switch k.Rand.IntN(8) {
 	case 0:
-		return k.restricted(m, p)
+		return k.Restricted(m, p)
 	case 1:
-		return k.composed(m, p)
+		return k.Composed(m, p)
 	case 2, 3:
 		return k.expanded(m, p)
 	case 4:

@@ -14,18 +14,35 @@ type cube struct {
 	// size is roughly that of the ghosts.
 	size                string
 	side, width, values int
+	// longer is added to the side along each axis.
+	longer [3]int
 }
 
 // These must match bench/peers/exchange.c.
-var cubes = []cube{{"1KiB", 4, 1, 1}, {"128KiB", 52, 1, 1}, {"8MiB", 104, 3, 5}, {"128MiB", 64, 8, 64}}
+var cubes = []cube{newCube("1KiB", 4, 1, 1), newCube("128KiB", 52, 1, 1), newCube("8MiB", 104, 3, 5), newCube("128MiB", 64, 8, 64)}
+
+func newCube(size string, side, width, values int) cube {
+	return cube{size: size, side: side, width: width, values: values}
+}
+
+// extents returns those of the cube with so many ghost layers.
+func (k cube) extents(layers int) (extents [3]int) {
+	for axis := range extents {
+		extents[axis] = k.side + k.longer[axis] + 2*layers
+	}
+	return extents
+}
 
 func haloProblems(c Config, gpu bool) (problems []problem) {
-	for _, k := range scaled(c, cubes, cubes[:2], []cube{{"5KiB", 3, 2, 2}}) {
+	for _, k := range scaled(c, cubes, cubes[:2], []cube{newCube("5KiB", 3, 2, 2)}) {
 		problems = append(problems, problem{
 			size:     k.size,
 			variants: append(planVariants("cube", gpu), variant{"cube" + computing, bound}),
 			open:     func(ctx context.Context, s *session) (measure, error) { return openExchange(ctx, s, k) },
 		})
+	}
+	for _, side := range scaled(c, []int{16, 128}, []int{16}, []int{3}) {
+		problems = append(problems, staggeredProblem(cube{side: side, width: 2}))
 	}
 	return problems
 }
@@ -46,8 +63,8 @@ func grid(ranks int) []int {
 }
 
 func (k cube) layout(ranks int) layout.Layout {
-	parts := grid(ranks)
-	return layout.Layout{Shape: []int{k.side * parts[0], k.side * parts[1], k.side * parts[2]}, Parts: parts}
+	parts, own := grid(ranks), k.extents(0)
+	return layout.Layout{Shape: []int{own[0] * parts[0], own[1] * parts[1], own[2] * parts[2]}, Parts: parts}
 }
 
 // plan returns a plan that the session owns. It is collective.
@@ -62,9 +79,9 @@ func (k cube) plan(ctx context.Context, s *session) (*distributor.Plan, error) {
 
 // trial returns the cube's array and data, with no call yet. The call adds *added to the source.
 func (k cube) trial(s *session, mode string, added *float64) (trial[float64], error) {
-	l, side := k.layout(s.c.Size()), k.side+2*k.width
+	l, n := k.layout(s.c.Size()), k.extents(k.width)
 	start := l.Block(s.c.Rank()).Start
-	padded, err := allocate[float64](s, mode, side, side, side, k.values)
+	padded, err := allocate[float64](s, mode, n[0], n[1], n[2], k.values)
 	return trial[float64]{
 		dst: padded, src: padded,
 		source: func(salt int) contents[float64] { return k.contents(l.Shape, start, value(0, 0, salt), false) },
@@ -74,13 +91,13 @@ func (k cube) trial(s *session, mode string, added *float64) (trial[float64], er
 
 // contents returns a padded block in which each value is its index in the global grid plus an offset.
 func (k cube) contents(shape, start []int, offset float64, withGhosts bool) contents[float64] {
-	padded := k.side + 2*k.width
+	own, padded := k.extents(0), k.extents(k.width)
 	return inRows(k.values, func(cell, column int, out []float64) {
 		global, ghost := 0, false
-		for axis, i := range [3]int{cell / padded / padded, cell / padded % padded, cell % padded} {
+		for axis, i := range [3]int{cell / padded[2] / padded[1], cell / padded[2] % padded[1], cell % padded[2]} {
 			i -= k.width
 			global = global*shape[axis] + (start[axis]+i+shape[axis])%shape[axis]
-			ghost = ghost || i < 0 || i >= k.side
+			ghost = ghost || i < 0 || i >= own[axis]
 		}
 		for i := range out {
 			out[i] = float64(global*k.values+column+i) + offset

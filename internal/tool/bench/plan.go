@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -46,18 +47,19 @@ func bind[T any](
 		return nil, err
 	}
 	s.own(e.Close)
-	r.Bytes = payload(p, dst)
+	r.Bytes, r.Route = payload(p, dst), routesOf(s, e)
+	return e, nil
+}
+
+// routesOf lists the routes of an exchange's receives.
+func routesOf(s *session, e *distributor.Exchange) string {
 	var routes []string
 	for _, m := range e.Recvs() {
 		if name := m.Route.String(); m.Rank != s.c.Rank() && !slices.Contains(routes, name) {
 			routes = append(routes, name)
 		}
 	}
-	r.Route = strings.Join(routes, ",")
-	if routes == nil {
-		r.Route = "self"
-	}
-	return e, nil
+	return cmp.Or(strings.Join(routes, ","), "self")
 }
 
 // exchanger returns the call that runs a plan in a mode, and fills in its payload and routes. It is collective.

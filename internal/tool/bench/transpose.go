@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/transpose"
 )
+
+// oneArray is the mode of a bound transpose whose two views are in one array.
+const oneArray = "in-place"
 
 // The matrix must match bench/peers/fftw.c, and on 4 ranks the pencils and the phase space must match alltoall_transpose.cu.
 func transposeProblems(c Config, gpu bool) []problem {
@@ -82,7 +86,7 @@ func transposeProblem[T comparable](work string, gpu bool, shape []int, layouts 
 			return t.run(ctx, s, r)
 		}, nil
 	}
-	return problem{size: formatShape(shape), variants: planVariants(work, gpu), open: open}
+	return problem{size: formatShape(shape), variants: append(planVariants(work, gpu), variant{work, oneArray}), open: open}
 }
 
 // permuteProblem copies an array on one rank, from a source that is permuted in each of the six orders.
@@ -115,12 +119,27 @@ func transposeTrial[T comparable](s *session, mode string, to, from layout.Layou
 	rank := s.c.Rank()
 	t.source = func(salt int) contents[T] { return blockContents(from, rank, salt, element) }
 	t.result = func(salt int) contents[T] { return blockContents(to, rank, salt, element) }
+	if mode == oneArray {
+		t.dst, t.src, err = inOneArray[T](s, to.LocalShape(rank), from.LocalShape(rank))
+		return t, err
+	}
 	t.dst, err = allocate[T](s, mode, to.LocalShape(rank)...)
 	if err != nil {
 		return t, err
 	}
 	t.src, err = allocate[T](s, mode, from.LocalShape(rank)...)
 	return t, err
+}
+
+// inOneArray returns two views that start together.
+func inOneArray[T any](s *session, dstShape, srcShape []int) (dst, src buffers.View[T], err error) {
+	all, err := allocate[T](s, bound, max(product(dstShape), product(srcShape)))
+	if err != nil {
+		return dst, src, err
+	}
+	dst, dstErr := all.Slice(0, 0, product(dstShape)).Reshape(dstShape...)
+	src, srcErr := all.Slice(0, 0, product(srcShape)).Reshape(srcShape...)
+	return dst, src, errors.Join(dstErr, srcErr)
 }
 
 // blockContents returns a rank's block, in which each element has the value of its row-major global index.
