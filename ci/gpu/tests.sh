@@ -54,6 +54,7 @@ sanitize_examples() {
     sanitize "$1" "$work/heat" -shape 8x8x8 -steps 12 -ranks "$2" &&
     sanitize "$1" "$work/particles" -n 500 -steps 2 -every 1 -ranks "$2" &&
     sanitize "$1" "$work/fem" -side 6 -ranks "$2" &&
+    sanitize "$1" "$work/multigrid" -side 8 -cycles 1 -share 20 -ranks "$2" &&
     sanitize "$1" "$work/fft" -shape 8x8x8 -rows 1 -ranks "$2"
 }
 
