@@ -84,3 +84,24 @@ func ExamplePool() {
 	// host float64[101 3] <nil>
 	// <nil>
 }
+
+// A column-major 2 x 3 matrix whose columns are padded to 3 elements.
+func ExampleOfStrided() {
+	s, _ := device.CPU().NewStream()
+	matrix, _ := buffers.OfStrided([]int{11, 21, 0, 12, 22, 0, 13, 23}, []int{2, 3}, []int{1, 3})
+	fmt.Println(buffers.Download(context.Background(), s, matrix))
+	// Output: [11 12 13 21 22 23] <nil>
+}
+
+// A solver's own array on a GPU has 100 rows of 60 values, at a pitch of 64.
+func ExampleWrapStrided() {
+	d, err := device.Open(0)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	s, _ := d.NewStream()
+	theirs, _ := buffers.New[float64](s, 100*64)
+	rows, err := buffers.WrapStrided[float64](d, theirs.Addr(), []int{100, 60}, []int{64, 1})
+	fmt.Println(rows, rows.Strides(), errors.Join(err, theirs.Free(), s.Close(), d.Close()))
+}

@@ -67,3 +67,10 @@ func ExampleInterior() {
 	fmt.Println(padded.Shape(), own.Shape(), err)
 	// Output: [5 12] [3 8] <nil>
 }
+
+// An upwind scheme has two layers before its block along axis 0, and no others.
+func ExamplePaddedShape() {
+	l := layout.Layout{Shape: []int{6, 8}, Parts: []int{2, 1}}
+	fmt.Println(halo.PaddedShape(l, halo.Spec{Low: []int{2, 0}}, 0))
+	// Output: [5 8]
+}

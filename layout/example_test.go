@@ -38,3 +38,31 @@ func ExampleLeastSurface() {
 	fmt.Println(l.Parts, l.LocalShape(0))
 	// Output: [3 2 2] [22 32 32]
 }
+
+// The faces across axis 0 of seven rows of cells.
+func ExampleLayout_Staggered() {
+	cells := layout.Layout{Shape: []int{7, 4}, Parts: []int{3, 1}}
+	faces, err := cells.Staggered(0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(faces.Shape, faces.LocalShape(0), faces.LocalShape(1), faces.LocalShape(2))
+	// Output: [8 4] [3 4] [2 4] [3 4]
+}
+
+// Two levels of multigrid, of which the coarse one is then gathered on one rank of three.
+func ExampleLayout_Coarsened() {
+	fine := layout.Layout{Shape: []int{16}, Parts: []int{3}}
+	coarse, err := fine.Coarsened(2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	gathered := layout.Layout{Shape: coarse.Shape, Parts: []int{1}, Idle: 2}
+	for rank := range fine.Ranks() {
+		fmt.Println(fine.Block(rank), coarse.Block(rank), gathered.Block(rank))
+	}
+	// Output:
+	// {[0] [6]} {[0] [3]} {[0] [8]}
+	// {[6] [5]} {[3] [3]} {[0] [0]}
+	// {[11] [5]} {[6] [2]} {[0] [0]}
+}

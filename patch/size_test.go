@@ -3,6 +3,7 @@ package patch_test
 import (
 	"context"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -67,17 +68,14 @@ func TestBindingListsNoCells(t *testing.T) {
 
 // The blocks are small, for the simulator's sake. The launch of one rank is long enough to take its segments in slices.
 func TestAFillOfManyBlocksIsOneLaunchARank(t *testing.T) {
-	along := 16
-	if testing.Short() {
-		along = 6
-	}
-	for _, ranks := range []int{1, 3} {
+	for _, size := range []struct{ ranks, along int }{{1, 16}, {3, 5}} {
+		ranks := size.ranks
+		if ranks == 1 && testing.Short() {
+			continue
+		}
 		machine, config := ranktest.Cluster(t, make([]transport.Place, ranks)...)
 		require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-			s := gridtest.Cubes(along, 2, 2, ranks)
-			if ranks > 1 {
-				s = gridtest.Cubes(along/2, 2, 2, ranks)
-			}
+			s := gridtest.Cubes(size.along, 4, 1, ranks)
 			before, after := numbered(s, c.Rank())
 			p, u := ranktest.Owned(patch.Fill(ctx, c, s))(t), ranktest.Dense(t, c, before)
 			e := ranktest.Owned(distributor.Bind(ctx, p, u.View, u.View, op.Replace))(t)
@@ -96,7 +94,11 @@ func TestAFillOfManyBlocksIsOneLaunchARank(t *testing.T) {
 			require.NoError(t, e.PostRecvs())
 			require.NoError(t, e.Wait(ctx))
 			require.Equal(t, ranks, counts().Launches-first.Launches)
-			testkit.RequireSameBits(t, after, u.Values())
+			require.True(t, slices.Equal(after, u.Values()))
+
+			v := ranktest.Dense(t, c, before)
+			gridtest.Trial{T: t, Comm: c}.Run(ctx, p, gridtest.AsTask, distributor.Pair(v.View, v.View, op.Replace))
+			require.True(t, slices.Equal(after, v.Values()))
 		}))
 	}
 }

@@ -11,6 +11,7 @@ bench_jobs() {
   local loops='^task/.*/(8B|1KiB|128KiB|8MiB|48x48x48)$' short_loops='^task/.*/(8B|1KiB|8MiB|48x48x48)$'
 
   "$1" ferry-pack none 1 ferry '^pack/'
+  "$1" ferry-patch none 1 ferry '^patch/.*/bound/'
   "$1" ferry-permute none 1 ferry '^transpose/permute'
   "$1" ferry-goroutines none 4 ferry '^exchange/ring/.*/1KiB|^halo/cube/bound/1KiB|^allreduce/scalar'
   for n in 2 4; do

@@ -13,6 +13,7 @@ import (
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/op"
 	"github.com/ferrycomm/ferry/partition"
+	"github.com/ferrycomm/ferry/patch"
 	"github.com/ferrycomm/ferry/transpose"
 )
 
@@ -153,6 +154,14 @@ var constructors = []constructor{
 		all := layout.Block{Start: ranks[:1], Extent: []int{r.Size()}}
 		own := layout.Block{Start: ranks[r.Rank():][:1], Extent: []int{1}}
 		return transpose.FromBlocks(ctx, r.Comm, transpose.Local{Block: all}, transpose.Local{Block: own})
+	}},
+	{"Fill", func(ctx context.Context, r *rank, ranks []int, _ vector) (*distributor.Plan, error) {
+		l, spec := r.ring()
+		s := patch.Set{Shape: l.Shape, Periodic: spec.Periodic, Ranks: ranks, Ghosts: spec.Width}
+		for rank := range ranks {
+			s.Blocks = append(s.Blocks, l.Block(rank))
+		}
+		return patch.Fill(ctx, r.Comm, s)
 	}},
 	{"Even", func(ctx context.Context, r *rank, _ []int, _ vector) (*distributor.Plan, error) {
 		return partition.Even(ctx, r.Comm, 3*r.Rank())
