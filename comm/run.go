@@ -20,7 +20,7 @@ type Target uint8
 const (
 	// TargetDefault follows FERRY_DEVICE (auto, cpu or cuda), and without that is TargetAuto.
 	TargetDefault Target = iota
-	// TargetAuto is a GPU where there is one, and otherwise the CPU.
+	// TargetAuto is a GPU where there is one, and otherwise the CPU. A driver that fails is an error.
 	TargetAuto
 	// TargetCPU never opens a GPU.
 	TargetCPU
@@ -91,15 +91,15 @@ type Options struct {
 	// program. Zero means one, and a lone rank runs on the caller's goroutine.
 	Ranks int
 	// Target picks the device. A rank takes the GPU whose number is its rank on
-	// the node, modulo the number of GPUs that it sees.
+	// the node, as the launcher counts, modulo the number of GPUs that it sees.
 	Target Target
 	// Route forces a route for the data of views; it is the same on all ranks.
 	// Where it cannot work the error is ErrRoute, never a fall-back. What Ferry
 	// sends for itself, plain Go values and small reductions are exempt.
 	Route Route
 	// Stream, if not nil, supplies a rank's stream and with it the device, given
-	// the rank's number on its node. Target is then ignored. The stream stays the
-	// caller's to close.
+	// its number on its node. Target is then ignored. Run may call it before MPI has started.
+	// The stream stays the caller's to close.
 	Stream func(localRank int) (*device.Stream, error)
 	// KeepMPI leaves running an MPI that Run started, so that Run can be
 	// repeated. A later Run without it finalises MPI, and so does Finalize.
@@ -131,7 +131,8 @@ func (o Options) config() launch.Config {
 }
 
 // Run calls fn on every rank: once under mpirun or srun, and otherwise on
-// o.Ranks goroutines. It is collective, and returns when all ranks have finished;
+// o.Ranks goroutines. FERRY_LAUNCH (auto, mpi or goroutines) overrides that choice.
+// It is collective, and returns when all ranks have finished;
 // the Comm, and all that was made on it, ends then. Run finalises only an MPI
 // that it started. It asks for MPI_THREAD_MULTIPLE, and calls MPI from any thread
 // whatever it is granted: below that level, one call at a time.

@@ -78,6 +78,8 @@ func TestRunRefusesWrongOptions(t *testing.T) {
 	t.Setenv("FERRY_ROUTE", "self")
 	refused(comm.Options{Target: comm.TargetCPU}, nothing, `FERRY_ROUTE is "self", but must be one of auto, direct, aware, staged`)
 	require.NoError(t, comm.Run(t.Context(), comm.Options{Target: comm.TargetCPU, Route: comm.RouteAuto}, nothing), "options go first")
+	t.Setenv("FERRY_LAUNCH", "threads")
+	refused(comm.Options{}, nothing, `FERRY_LAUNCH is "threads", but must be one of auto, mpi, goroutines`)
 }
 
 func TestTarget(t *testing.T) {

@@ -108,9 +108,9 @@ var setups = sync.OnceValue(func() (all []Setup) {
 	return all
 })
 
-// cudaAware starts MPI and asks it.
+// cudaAware starts MPI, on the GPU as a solver would, and asks it.
 func cudaAware() (ok bool, why string) {
-	err := comm.Run(context.Background(), comm.Options{Target: comm.TargetCPU, Route: comm.RouteAuto, KeepMPI: true},
+	err := comm.Run(context.Background(), comm.Options{Target: comm.TargetAuto, Route: comm.RouteAuto, KeepMPI: true},
 		func(context.Context, *comm.Comm) error {
 			lib, err := mpi.Load()
 			if err == nil {

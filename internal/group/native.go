@@ -25,7 +25,7 @@ func WithContext(comm mpi.Comm, ctx *gpu.Context, aware bool) mpi.Comm {
 	if !aware || ctx == nil || ctx.Info.Push == 0 {
 		return comm
 	}
-	return comm.WithCUDA(ctx.Info.Push, ctx.Info.Pop, ctx.Info.Handle)
+	return comm.WithCUDA(mpi.CUDAContext{Push: ctx.Info.Push, Pop: ctx.Info.Pop, Handle: ctx.Info.Handle})
 }
 
 // NewNative takes over an MPI communicator.

@@ -6,13 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"log/slog"
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ferrycomm/ferry/internal/fault"
@@ -77,11 +74,15 @@ type Body func(context.Context, *group.Comm) error
 
 // Run calls body on every rank.
 func Run(ctx context.Context, c Config, body Body) error {
-	if _, launched := mpi.Launcher(); launched && !c.Goroutines {
+	launch, launched := mpi.Launcher()
+	if launched && !c.Goroutines {
 		return runMPI(ctx, &c, body)
 	}
 	if err := c.resolve(); err != nil {
 		return fault.In("comm: Run", err)
+	}
+	if launch.Size == 1 && !c.Goroutines { // a later program of a task gets as many ranks as the first did
+		c.Ranks = 1
 	}
 	return runGoroutines(ctx, &c, body)
 }
@@ -99,6 +100,9 @@ func (c *Config) resolve() error {
 	}
 	if c.Route > route.Staged {
 		return fault.Invalid("Options.Route is %v, which cannot be forced", c.Route)
+	}
+	if err := mpi.CheckLaunchMode(); err != nil {
+		return fault.Invalid("%w", err)
 	}
 	return errors.Join(
 		fromEnvironment(&c.Target, "FERRY_DEVICE", TargetNames[AutoTarget:]...),
@@ -162,33 +166,6 @@ func fromEnvironment[T ~uint8](option *T, variable string, names ...string) erro
 	return fault.Invalid("%s is %q, but must be one of %s", variable, value, strings.Join(names, ", "))
 }
 
-// vetAware takes away a rank's use of device addresses unless its context, if it has
-// one, is the primary one. UCX works in that whichever is current, and with memory
-// of another it aborts or delivers zeros. It returns why the rank has no such use.
-func vetAware(p *transport.Place, ctx *gpu.Context, unaware string) string {
-	if !p.Aware || ctx == nil || ctx.Info.Primary {
-		return unaware
-	}
-	p.Aware = false
-	return "the CUDA context is not its GPU's primary one, which CUDA-aware MPIs assume"
-}
-
-// gpuOf returns a Place's number for the GPU of a context.
-func gpuOf(ctx *gpu.Context) uint32 {
-	if ctx == nil {
-		return 0
-	}
-	return crc32.ChecksumIEEE(ctx.Info.UUID[:]) | 1<<31
-}
-
-// checkAware refuses a forced aware route that some pair of ranks could not take.
-func (c *Config) checkAware(places []transport.Place, rank int, unaware string) error {
-	if c.Route == route.Aware && len(places) > 1 && !places[rank].Aware {
-		return fault.New(fault.ErrRoute, "the aware route is forced, but %s", unaware)
-	}
-	return nil
-}
-
 func (c *Config) shared(rank int) shm.Source {
 	if c.Shared == nil {
 		return shm.System{}
@@ -203,90 +180,4 @@ func (c *Config) router(r route.Config) *route.Router {
 		r.Transport = c.Wrap(r.Rank, r.Transport)
 	}
 	return route.NewRouter(r)
-}
-
-// gpus holds the GPUs that ranks have picked. They stay open until the process
-// ends, as the CUDA runtime's do: a CUDA-aware MPI keeps using their contexts, and
-// a repeated Run need not make them again.
-var gpus struct {
-	sync.Mutex
-	open map[int]*gpu.Device
-}
-
-// stream returns a rank's stream, and what gives it up.
-func (c *Config) stream(process, localRank int) (*gpu.Stream, func() error, error) {
-	if c.Stream != nil {
-		s, err := c.Stream(localRank)
-		if err == nil {
-			err = s.Hold()
-		}
-		if err != nil {
-			return nil, nil, fmt.Errorf("Options.Stream: %w", err)
-		}
-		return s, func() error { s.Release(); return nil }, nil
-	}
-	d, err := c.device(process, localRank)
-	if err != nil {
-		return nil, nil, err
-	}
-	closeDevice := func() error { return nil }
-	if c.Driver != nil {
-		closeDevice = d.Close
-	}
-	s, err := d.NewStream()
-	if err != nil {
-		return nil, nil, errors.Join(err, closeDevice())
-	}
-	_ = s.Hold() // it is new; the hold keeps the context even if the user closes the stream
-	return s, func() error {
-		s.Release()
-		return errors.Join(s.Close(), closeDevice())
-	}, nil
-}
-
-func (c *Config) device(process, localRank int) (*gpu.Device, error) {
-	if c.Target == CPU {
-		return gpu.CPU, nil
-	}
-	load := gpu.CUDA
-	if c.Driver != nil {
-		load = func() (driver.Driver, error) { return c.Driver(process), nil }
-	}
-	d, err := load()
-	count := 0
-	if err == nil {
-		count, err = d.Count()
-	}
-	switch {
-	case count == 0 && c.Target == AutoTarget:
-		return gpu.CPU, nil
-	case err != nil:
-		return nil, fmt.Errorf("the target is cuda: %w", err)
-	case c.Driver != nil || count == 0:
-		return gpu.Open(d, localRank%max(1, count))
-	}
-	gpus.Lock()
-	defer gpus.Unlock()
-	ordinal := localRank % count
-	if gpus.open[ordinal].Check() != nil {
-		opened, err := gpu.Open(d, ordinal)
-		if err != nil {
-			return nil, fmt.Errorf("opening GPU %d (FERRY_DEVICE=cpu does without it): %w", ordinal, err)
-		}
-		if gpus.open == nil {
-			gpus.open = map[int]*gpu.Device{}
-		}
-		gpus.open[ordinal] = opened
-	}
-	return gpus.open[ordinal], nil
-}
-
-// localRanks returns each rank's number on its node.
-func localRanks(places []transport.Place) []int {
-	counts, locals := map[int32]int{}, make([]int, len(places))
-	for rank, p := range places {
-		locals[rank] = counts[p.Node]
-		counts[p.Node]++
-	}
-	return locals
 }

@@ -20,11 +20,11 @@ import (
 
 // card is what a rank tells the others of itself.
 type card struct {
-	node, cores    [16]byte
-	aware          bool
-	route          route.Route
-	mpiSums, audit bool
-	refused        bool // the rank's options are wrong, so they are not compared
+	machine, node, cores [16]byte
+	aware                bool
+	route                route.Route
+	mpiSums, audit       bool
+	refused              bool // the rank's options are wrong, so they are not compared
 }
 
 func digest(text string) [16]byte {
@@ -32,11 +32,11 @@ func digest(text string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// nodeName tells apart even hosts of one name, and containers of one host.
-func nodeName() [16]byte {
+// names returns that of the machine, and that of the node, which tells apart containers of one machine too.
+func names() (machine, node [16]byte) {
 	host, _ := os.Hostname()                                  // either part alone nearly always serves,
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // and a wrong guess only costs a failed mapping
-	return digest(string(boot) + host)
+	return digest(string(boot)), digest(string(boot) + host)
 }
 
 func allgather[T any](ctx context.Context, comm mpi.Comm, mine T) ([]T, error) {
@@ -74,6 +74,8 @@ func allgather[T any](ctx context.Context, comm mpi.Comm, mine T) ([]T, error) {
 type company struct {
 	rank   int
 	places []transport.Place
+	// machines has, for each rank, the first on its machine, and gpusSeen how many GPUs it sees.
+	machines, gpusSeen []int32
 	// crowded says that more ranks share this one's cores than there are of those.
 	crowded bool
 	// disagreement, if the ranks' options differ, is the same on all.
@@ -85,13 +87,19 @@ func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused boo
 	if err != nil {
 		return all, err
 	}
-	mine := card{nodeName(), digest(cores.String()), aware, c.Route, c.MPISums, c.Audit, refused}
+	machine, node := names()
+	mine := card{machine, node, digest(cores.String()), aware, c.Route, c.MPISums, c.Audit, refused}
 	cards, err := allgather(ctx, comm, mine)
 	if err != nil {
 		return all, err
 	}
-	nodes, rivals := map[[16]byte]int32{}, 0
+	machines, nodes, rivals := map[[16]byte]int32{}, map[[16]byte]int32{}, 0
+	all.gpusSeen = make([]int32, len(cards))
 	for rank, their := range cards {
+		if _, known := machines[their.machine]; !known {
+			machines[their.machine] = int32(rank)
+		}
+		all.machines = append(all.machines, machines[their.machine])
 		if _, known := nodes[their.node]; !known {
 			nodes[their.node] = int32(len(nodes))
 		}
@@ -127,7 +135,7 @@ func compare(cards []card) error {
 }
 
 // connect returns the rank's transport, which is a Node if the rank has neighbors and shared memory.
-// It also tells all ranks this one's GPU, and what has become of its Aware.
+// It also tells all ranks this one's GPUs, and what has become of its Aware.
 func (all company) connect(ctx context.Context, c *Config, comm mpi.Comm) (transport.Transport, error) {
 	var residents []transport.Resident
 	for rank, p := range all.places {
@@ -151,11 +159,12 @@ func (all company) connect(ctx context.Context, c *Config, comm mpi.Comm) (trans
 		name  shm.Name
 		aware bool
 		gpu   uint32
+		seen  int32
 	}
-	addresses, err := allgather(ctx, comm, address{name, all.places[all.rank].Aware, all.places[all.rank].GPU})
+	addresses, err := allgather(ctx, comm, address{name, all.places[all.rank].Aware, all.places[all.rank].GPU, all.gpusSeen[all.rank]})
 	if err == nil {
 		for rank, a := range addresses {
-			all.places[rank].Aware, all.places[rank].GPU = a.aware, a.gpu
+			all.places[rank].Aware, all.places[rank].GPU, all.gpusSeen[rank] = a.aware, a.gpu, a.seen
 		}
 		t, err = transport.OverMPI(comm, all.rank, len(all.places), transport.ForCalls)
 	}

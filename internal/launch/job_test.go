@@ -40,6 +40,9 @@ func TestRunUnderEachLauncher(t *testing.T) {
 			t.Run("guest", func(t *testing.T) { testGuest(t, l, job) })
 			t.Run("unshared", func(t *testing.T) { requireFromEachRank(t, l.succeed(t, job, "unshared"), 2, "gathered: true") })
 			t.Run("open", func(t *testing.T) { requireFromEachRank(t, l.succeed(t, job, "open"), 1, "counted 3 ranks") })
+			t.Run("goroutines", func(t *testing.T) {
+				requireFromEachRank(t, l.succeed(t, "env", "FERRY_LAUNCH=goroutines", job, "count"), 5, onGoroutines)
+			})
 			t.Run("signals", func(t *testing.T) {
 				requireFromEachRank(t, l.succeed(t, job, "signals"), 2, "recovered: runtime error: invalid memory address")
 			})

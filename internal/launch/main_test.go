@@ -95,7 +95,12 @@ func (l launcher) succeed(t *testing.T, program ...string) string {
 // requireFromEachRank checks that a text is in the output so many times for each rank.
 func requireFromEachRank(t *testing.T, out string, times int, text string) {
 	t.Helper()
-	require.Equal(t, times*ranks, strings.Count(out, text), "%q in:\n%s", text, out)
+	requireCount(t, out, times*ranks, text)
+}
+
+func requireCount(t *testing.T, out string, times int, text string) {
+	t.Helper()
+	require.Equal(t, times, strings.Count(out, text), "%q in:\n%s", text, out)
 }
 
 // tool runs a step of a build.

@@ -151,13 +151,13 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 	var stream *gpu.Stream
 	refusal = cmp.Or(refusal, all.disagreement)
 	if refusal == nil {
-		stream, m.release, refusal = c.stream(rank, localRanks(places)[rank])
+		stream, m.release, refusal = c.stream(rank, c.localRank(places, rank))
 	}
 	if refusal != nil { // the rank still has to tell the others
 		stream, _ = gpu.CPU.NewStream() // it cannot fail
 		m.release = stream.Close
 	}
-	places[rank].GPU = gpuOf(stream.Context())
+	places[rank].GPU, all.gpusSeen[rank] = gpuOf(stream.Context()), gpusSeen(stream.Context())
 	why = vetAware(&places[rank], stream.Context(), why)
 	refusal = cmp.Or(refusal, c.checkAware(places, rank, why))
 	t, err := all.connect(ctx, c, group.WithContext(wire, stream.Context(), places[rank].Aware))
@@ -193,6 +193,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		return nil, err
 	}
 	m.world.Audit = c.Audit // only now are all known to agree on it
+	all.warnOfIdleGPU(c, lib)
 	return m, nil
 }
 

@@ -19,7 +19,7 @@ var started struct {
 var errFinalized = fault.New(fault.ErrClosed, "MPI has been finalised: to repeat Run, set Options.KeepMPI in all but the last")
 
 // startMPI returns a running MPI, initialising it if nobody has.
-func startMPI() (*mpi.Library, error) {
+func startMPI(c *Config) (*mpi.Library, error) {
 	started.Lock()
 	defer started.Unlock()
 	lib, err := mpi.Load()
@@ -31,7 +31,11 @@ func startMPI() (*mpi.Library, error) {
 	case lib.Initialized():
 		return lib, nil
 	}
-	if err := lib.Init(); err != nil {
+	var setup mpi.Setup
+	if c.resolve() == nil { // join tells all ranks of wrong options
+		setup.CUDA = c.pickBeforeInit()
+	}
+	if err := lib.Init(setup); err != nil {
 		return nil, err
 	}
 	started.lib = lib
@@ -51,7 +55,7 @@ func Finalize() error {
 }
 
 func runMPI(ctx context.Context, c *Config, body Body) error {
-	lib, err := startMPI()
+	lib, err := startMPI(c)
 	if err != nil {
 		return fault.In("comm: Run", err)
 	}

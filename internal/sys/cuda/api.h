@@ -96,6 +96,7 @@ typedef struct { handle function; grid shape; void **arguments, **extra; handle 
   X(CUDA_, ERROR_INVALID_VALUE, 1) \
   X(CUDA_, ERROR_OUT_OF_MEMORY, 2) \
   X(CUDA_, ERROR_STUB_LIBRARY, 34) \
+  X(CUDA_, ERROR_NO_DEVICE, 100) \
   X(CUDA_, ERROR_NOT_FOUND, 500) \
   X(CUDA_, ERROR_NOT_READY, 600) \
   X(CUDA_, ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \

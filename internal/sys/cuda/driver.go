@@ -6,7 +6,7 @@ package cuda
 #cgo LDFLAGS: -ldl
 #include "api.h"
 
-static int init(void) { return ferry_cu.cuInit(0); }
+static int init(void) { return ferry_cu.cuInit ? ferry_cu.cuInit(0) : 0; }
 static const char *error_name(int rc) { const char *s = NULL; ferry_cu.cuGetErrorName(rc, &s); return s; }
 static const char *error_text(int rc) { const char *s = NULL; ferry_cu.cuGetErrorString(rc, &s); return s; }
 static int device_count(int *n) { return ferry_cu.cuDeviceGetCount(n); }
@@ -68,6 +68,8 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -88,19 +90,31 @@ var (
 		bound.Store(true)
 		return nil
 	})
-	start = sync.OnceValue(func() error {
-		if err := bind(); err != nil {
-			return err
-		}
-		rc := C.init()
-		if rc == C.ERROR_STUB_LIBRARY {
-			return errors.New("libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH")
-		}
-		return check("cuInit", rc)
-	})
+	start = sync.OnceValue(initialize)
 )
 
-// Load loads and initialises the driver.
+func initialize() error {
+	err := bind()
+	if err != nil && strings.HasPrefix(err.Error(), "libcuda.so.1: cannot open") {
+		return driver.Absent{Why: err}
+	}
+	rc := C.init() // even a driver that is too old tells whether there is a GPU
+	if rc == C.ERROR_STUB_LIBRARY {
+		err = errors.New("libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH")
+		if _, missing := os.Stat("/dev/nvidiactl"); missing != nil { // so it hides no driver
+			return driver.Absent{Why: err}
+		}
+	}
+	if err == nil {
+		err = check("cuInit", rc)
+	}
+	if rc == C.ERROR_NO_DEVICE {
+		return driver.Absent{Why: err}
+	}
+	return err
+}
+
+// Load loads and initialises the driver. Its error holds a driver.Absent, unless there is a driver that fails.
 func Load() (driver.Driver, error) {
 	if err := start(); err != nil {
 		return nil, fault.New(fault.ErrNoGPU, "no GPU: %w", err)

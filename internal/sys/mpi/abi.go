@@ -99,10 +99,11 @@ type table struct {
 	// The conversions of a communicator to and from an integer; empty where it is one already.
 	commToInt, commFromInt string
 
-	inPlace        int
-	anySource      int
-	tagUB          int
-	threadMultiple int
+	inPlace   int
+	anySource int
+	tagUB     int
+
+	threadSerialized, threadMultiple int
 
 	statusSource, statusTag int // offsets in MPI_Status, in bytes
 }
@@ -128,12 +129,12 @@ var tables = map[ABI]table{
 			},
 		},
 		commToInt: "MPI_Comm_c2f", commFromInt: "MPI_Comm_f2c",
-		inPlace: 1, anySource: -1, tagUB: 0, threadMultiple: 3,
+		inPlace: 1, anySource: -1, tagUB: 0, threadSerialized: 2, threadMultiple: 3,
 		statusSource: 0, statusTag: 4,
 	},
 	MPICH: {
 		// The family's common name, then Debian's and Cray's.
-		sonames: []string{"libmpi.so.12", "libmpich.so.12", "libmpi_gnu.so.12", "libmpi_cray.so.12"},
+		sonames: append([]string{"libmpi.so.12", "libmpich.so.12"}, craySonames...),
 		handles: predefined[uintptr]{
 			world: 0x44000000, self: 0x44000001, commNull: 0x04000000,
 			errorsReturn: 0x54000001, infoNull: 0x1c000000,
@@ -148,7 +149,7 @@ var tables = map[ABI]table{
 				And: 0x58000006, Or: 0x58000008, Xor: 0x5800000a,
 			},
 		},
-		inPlace: -1, anySource: -2, tagUB: 0x64400001, threadMultiple: 3,
+		inPlace: -1, anySource: -2, tagUB: 0x64400001, threadSerialized: 2, threadMultiple: 3,
 		statusSource: 8, statusTag: 12,
 	},
 	Standard: {
@@ -165,7 +166,7 @@ var tables = map[ABI]table{
 			ops: [numOps]uintptr{Sum: 0x21, Prod: 0x24, Min: 0x22, Max: 0x23, And: 0x28, Or: 0x29, Xor: 0x2a},
 		},
 		commToInt: "MPI_Comm_toint", commFromInt: "MPI_Comm_fromint",
-		inPlace: 1, anySource: -1, tagUB: 501, threadMultiple: 4096,
+		inPlace: 1, anySource: -1, tagUB: 501, threadSerialized: 2048, threadMultiple: 4096,
 		statusSource: 0, statusTag: 4,
 	},
 }

@@ -24,8 +24,8 @@ var (
 	errFinalized      = errors.New("MPI has been finalised")
 )
 
-// cudaContext is a CUDA context and the C functions that push and pop it. The zero value is none.
-type cudaContext struct{ push, pop, context uintptr }
+// CUDAContext is a CUDA context, with the addresses of cuCtxPushCurrent and cuCtxPopCurrent. The zero value is none.
+type CUDAContext struct{ Push, Pop, Handle uintptr }
 
 // frame is one call of a C function whose parameters are all integers or pointers.
 type frame struct {
@@ -33,7 +33,7 @@ type frame struct {
 	args [10]uintptr
 	// The outs arguments that follow the first ins are passed by reference, and come back in the reply.
 	ins, outs int
-	cuda      cudaContext
+	cuda      CUDAContext
 }
 
 // reply is the result of a frame.
@@ -51,7 +51,7 @@ type testFrame struct {
 	// If probe is not 0, the call is of MPI_Iprobe instead.
 	probe, comm uintptr
 	source, tag int
-	cuda        cudaContext
+	cuda        CUDAContext
 }
 
 // testReply is the result of a testFrame.
@@ -103,7 +103,7 @@ func (l *Library) call(f function, outs int, in ...uintptr) ([2]uintptr, error) 
 }
 
 // callOn calls f with the address of a copy of handle.
-func (l *Library) callOn(f function, handle uintptr, cuda cudaContext) error {
+func (l *Library) callOn(f function, handle uintptr, cuda CUDAContext) error {
 	_, err := l.run(f, frame{fn: l.fns[f], args: [10]uintptr{handle}, outs: 1, cuda: cuda})
 	return err
 }

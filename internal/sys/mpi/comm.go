@@ -13,7 +13,7 @@ import (
 type Comm struct {
 	lib    *Library
 	handle uintptr
-	cuda   cudaContext
+	cuda   CUDAContext
 }
 
 // World returns MPI_COMM_WORLD.

@@ -18,7 +18,7 @@ func TestLibrary(t *testing.T) {
 	assert.Regexp(t, `^[^\n\t]*\d`, l.Name())
 	assert.True(t, l.Initialized())
 	assert.False(t, l.Finalized())
-	require.ErrorContains(t, l.Init(), "initialised already")
+	require.ErrorContains(t, l.Init(Setup{}), "initialised already")
 
 	level := must(l.call(fnQueryThread, 1))[0]
 	assert.Equal(t, cInt(level) == l.threadMultiple, l.Multiple())

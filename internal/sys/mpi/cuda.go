@@ -3,7 +3,6 @@ package mpi
 import (
 	"fmt"
 	"os"
-	"strings"
 )
 
 // gpuSupportCUDA is MPICH's MPIX_GPU_SUPPORT_CUDA.
@@ -69,9 +68,9 @@ func (l *Library) CUDASupport() (s CUDASupport) {
 // judgeCUDA decides from the library's own query, and from whether Open MPI's run-time switch is
 // enabled: in Open MPI 4.1 the query tells only how the library was built.
 func judgeCUDA(name string, query, enabled answer, env environment) (ok bool, why string) {
-	cray := strings.Contains(name, "CRAY MPICH")
+	cray := isCray(name)
 	switch {
-	case cray && env("MPICH_GPU_SUPPORT_ENABLED") != "1":
+	case cray && env(craySwitch) != "1":
 		return false, name + " needs MPICH_GPU_SUPPORT_ENABLED=1 for CUDA support"
 	case query == no:
 		return false, name + " reports no CUDA support"
@@ -88,9 +87,8 @@ func judgeCUDA(name string, query, enabled answer, env environment) (ok bool, wh
 // WithCUDA returns a copy of c that has a CUDA context current in Split, Graph and Free, and while
 // its requests are started, tested and cancelled: any of those calls can advance a transfer of
 // device memory, on any communicator. A context belongs to a thread, and goroutines move, so it is
-// pushed and popped inside the same C call. push and pop are the addresses of the C functions
-// cuCtxPushCurrent and cuCtxPopCurrent. Communicators made from the copy don't inherit this.
-func (c Comm) WithCUDA(push, pop, context uintptr) Comm {
-	c.cuda = cudaContext{push: push, pop: pop, context: context}
+// pushed and popped inside the same C call. Communicators made from the copy don't inherit this.
+func (c Comm) WithCUDA(context CUDAContext) Comm {
+	c.cuda = context
 	return c
 }

@@ -47,7 +47,7 @@ int ferry_test_pairs, ferry_test_refuse;
 int ferry_test_push(uintptr_t c) { if (ferry_test_refuse) return 201; current = c; return 0; }
 int ferry_test_pop(uintptr_t *c) { *c = current; ferry_test_pairs += current == 42; current = 0; return 0; }
 void ferry_test_set_refuse(int refuse) { ferry_test_refuse = refuse; }`), false))
-	c := j.WithCUDA(dlsym("ferry_test_push"), dlsym("ferry_test_pop"), 42)
+	c := j.WithCUDA(CUDAContext{dlsym("ferry_test_push"), dlsym("ferry_test_pop"), 42})
 	refuse := func(on uintptr) { invoke(newFrame(dlsym("ferry_test_set_refuse"), 0, on)) }
 	pushes := func(want int, f func()) {
 		t.Helper()
@@ -79,7 +79,7 @@ void ferry_test_set_refuse(int refuse) { ferry_test_refuse = refuse; }`), false)
 	})
 	pushes(1, func() { graph = must(c.Graph(nil)) })
 	pushes(0, func() { require.NoError(t, split.Free()) })
-	pushes(1, func() { require.NoError(t, graph.WithCUDA(c.cuda.push, c.cuda.pop, 42).Free()) })
+	pushes(1, func() { require.NoError(t, graph.WithCUDA(c.cuda).Free()) })
 
 	refuse(1)
 	_, err := c.Isend(out, 1, j.rank, 1)

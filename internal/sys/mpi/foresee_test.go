@@ -24,14 +24,3 @@ func TestTheLauncherOnPathTellsItsFamily(t *testing.T) {
 		assert.Equal(t, Launch{Name: link, family: family, strict: family != 0, executable: target}, launcherOnPath())
 	}
 }
-
-func TestFirstOnNode(t *testing.T) {
-	const step = "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 "
-	for env, want := range map[string]bool{
-		"": true, "SLURM_LOCALID=3": true, "PMIX_RANK=2": true, step + "SLURM_LOCALID=0": true, step + "SLURM_LOCALID=1": false,
-		step + "SLURM_LOCALID=0 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=1": false,
-		"PMI_RANK=4 MPI_LOCALNRANKS=4 MPI_LOCALRANKID=0":                             true,
-	} {
-		assert.Equal(t, want, envOf(env).firstOnNode(), env)
-	}
-}

@@ -110,5 +110,5 @@ func (c Comm) whileReturningErrors(f func() error) error {
 	if err == nil {
 		err = f()
 	}
-	return errors.Join(err, c.setHandler(out[0]), c.lib.callOn(fnErrhandlerFree, out[0], cudaContext{}))
+	return errors.Join(err, c.setHandler(out[0]), c.lib.callOn(fnErrhandlerFree, out[0], CUDAContext{}))
 }

@@ -75,20 +75,27 @@ func (l *Library) ThreadLevel() (string, error) {
 	return levels[level], nil
 }
 
+// Setup says how Init starts MPI.
+type Setup struct {
+	// CUDA is current while MPI starts, and while it ends.
+	CUDA CUDAContext
+}
+
 // Init initialises MPI, asking for MPI_THREAD_MULTIPLE, on a thread that it keeps for Finalize.
 // It leaves Go's signal handlers in place. It fails if MPI was initialised before. If the world's
 // size contradicts the launcher's, it finalises MPI again and fails.
-func (l *Library) Init() error {
-	if err := l.start(); err != nil {
+func (l *Library) Init(setup Setup) error {
+	if err := l.start(setup); err != nil {
 		return err
 	}
 	if err := l.checkWorld(); err != nil {
 		return errors.Join(err, l.Finalize())
 	}
+	l.launch.notePMISpent()
 	return nil
 }
 
-func (l *Library) start() error {
+func (l *Library) start(setup Setup) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch l.observe() {
@@ -98,6 +105,7 @@ func (l *Library) start() error {
 		return fmt.Errorf("mpi: %v: %w, and can't start again", fnInitThread, errFinalized)
 	}
 	thread := newThread()
+	l.mainCUDA = setup.CUDA
 	if err := l.onThread(thread, fnInitThread, 1, 0, 0, uintptr(l.threadMultiple)); err != nil {
 		close(thread)
 		return err
@@ -165,13 +173,15 @@ func runOn(thread chan<- func(), f func()) {
 
 // onThread calls MPI_Init_thread or MPI_Finalize on the given thread.
 func (l *Library) onThread(thread chan<- func(), f function, outs int, in ...uintptr) error {
-	var code int
-	runOn(thread, func() { code = cInt(invoke(newFrame(l.fns[f], outs, in...)).value) })
-	if code != 0 {
+	var r reply
+	fr := newFrame(l.fns[f], outs, in...)
+	fr.cuda = l.mainCUDA
+	runOn(thread, func() { r = invoke(fr) })
+	if code := cInt(r.value); code != 0 {
 		// Before MPI 4, MPI_Error_string ends a process in which MPI is not running.
 		return &Error{Call: f.String(), Code: code, Text: fmt.Sprintf("error %d from %s", code, l.describe())}
 	}
-	return nil
+	return l.failure(f, 0, r.cuda)
 }
 
 // AtFinalize arranges for f to run at the start of MPI_Finalize, whoever calls that. MPI still

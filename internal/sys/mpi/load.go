@@ -1,9 +1,12 @@
 package mpi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,8 +25,9 @@ type Library struct {
 
 	state atomic.Uint32
 
-	mu         sync.Mutex  // serialises calls below MPI_THREAD_MULTIPLE, and guards the next two fields
+	mu         sync.Mutex  // serialises calls below MPI_THREAD_MULTIPLE, and guards the next fields
 	mainThread chan func() // work for the thread that called MPI_Init_thread, if Init did
+	mainCUDA   CUDAContext // current in that, and in MPI_Finalize
 	private    atomic.Bool // it did, and the program has no handle
 	finalizing bool        // Finalize is inside MPI_Finalize
 
@@ -34,15 +38,15 @@ type Library struct {
 //
 //  1. an MPI that is in the process already, as in a cgo program that links one;
 //  2. the library that FERRY_MPI_LIB names;
-//  3. a library that fits the launcher: beside the launcher, on LD_LIBRARY_PATH, or the system's.
+//  3. a library that fits the launcher: beside the launcher; on LD_LIBRARY_PATH or CRAY_LD_LIBRARY_PATH;
+//     beside the MPI commands on PATH, if the launcher is not an MPI's own; or the system's.
 //
 // A library of the wrong family for the launcher is an error. Load leaves Go's signal handlers
 // in place, and does not initialise MPI.
 func Load() (*Library, error) { return loadOnce() }
 
 var loadOnce = sync.OnceValues(func() (*Library, error) {
-	launch, _ := Launcher()
-	return loadFor(launch)
+	return loadFor(environment(os.Getenv).job(slurmProcesses())) // FERRY_LAUNCH has no say in a program's own MPI
 })
 
 func loadFor(launch Launch) (l *Library, err error) {
@@ -55,8 +59,13 @@ func loadFor(launch Launch) (l *Library, err error) {
 }
 
 func load(launch Launch) (*Library, error) {
-	if err := open(launch); err != nil {
-		return nil, fmt.Errorf("mpi: %w", err)
+	var noGTL error
+	if !resident() {
+		dirs := searchDirs(launch.executables(), os.Getenv)
+		noGTL = openGTL(dirs)
+		if err := open(launch, dirs); err != nil {
+			return nil, fmt.Errorf("mpi: %w", err)
+		}
 	}
 	l := &Library{launch: launch}
 	if err := l.identify(); err != nil {
@@ -65,7 +74,7 @@ func load(launch Launch) (*Library, error) {
 	if err := l.resolve(); err != nil {
 		return nil, fmt.Errorf("mpi: %w; %s", err, advice)
 	}
-	if err := l.checkLauncher(); err != nil {
+	if err := cmp.Or(l.checkLauncher(), l.checkGTL(noGTL)); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -168,27 +177,36 @@ func (l *Library) checkLauncher() error {
 		}
 		return fmt.Errorf("mpi: %s %s, but the library is %s, of another family; %s", l.launch.Name, role, l.describe(), advice)
 	}
+	// Open MPI would abort. A build that links Slurm's own PMI library needs no variable, so the user may insist.
+	if e := environment(os.Getenv); l.launch.Name == srun && l.family == OpenMPI && e.familyOfPMI() == 0 && e.mode() != mpiMode {
+		return fmt.Errorf("mpi: srun offers no PMI that %s can start with; %s", l.describe(), l.launch.remedy())
+	}
 	return nil
 }
 
-// checkWorld returns an error if MPI_COMM_WORLD is not what the launcher started. A library that
+// checkWorld returns an error if MPI_COMM_WORLD is less than the launcher started. A library that
 // can't talk to the launcher quietly makes each process a world of one.
 func (l *Library) checkWorld() error {
 	size, err := l.World().Size()
 	if err != nil {
 		return err
 	}
-	if l.launch.Size != 0 && size != l.launch.Size {
-		return fmt.Errorf("mpi: %s started %d processes, but %s sees a world of %d, so the two don't fit together; %s",
-			l.launch.Name, l.launch.Size, l.describe(), size, l.launch.remedy())
+	if size >= max(l.launch.Size, l.launch.least) {
+		return nil
 	}
-	return nil
+	started := strconv.Itoa(l.launch.Size)
+	if l.launch.Size == 0 {
+		started = "at least " + strconv.Itoa(l.launch.least)
+	}
+	return fmt.Errorf("mpi: %s started %s processes, but %s sees a world of %d, so the two don't fit together; %s",
+		l.launch.Name, started, l.describe(), size, l.launch.remedy())
 }
 
 // remedy says what to do about a library that can't talk to the launcher.
 func (launch Launch) remedy() string {
-	if launch.Name == "srun" {
-		return "give srun the --mpi option that the library needs (pmix or pmi2), or " + advice
+	const apart = "; or, to run each process by itself, set " + modeVariable + "=" + goroutineMode
+	if launch.Name == srun {
+		return "give srun the --mpi option that the library needs (pmix for Open MPI, pmi2 for MPICH, cray_shasta for Cray's); or " + advice + apart
 	}
-	return advice
+	return advice + apart
 }

@@ -31,12 +31,12 @@ func runChild(name string) error {
 	}
 	switch name {
 	case "init":
-		if err := l.Init(); err != nil {
+		if err := l.Init(Setup{}); err != nil {
 			return err
 		}
 		return l.Finalize()
 	case "abort":
-		if err := l.Init(); err != nil {
+		if err := l.Init(Setup{}); err != nil {
 			return err
 		}
 		l.World().Abort(7)
@@ -55,7 +55,7 @@ func lifecycle(l *Library, guest bool) error {
 		size, err := l.World().Size()
 		fmt.Printf("%s: initialized=%t finalized=%t size=%d error=%v\n", when, l.Initialized(), finalized, size, err)
 	}
-	start, end := l.Init, l.Finalize
+	start, end := func() error { return l.Init(Setup{}) }, l.Finalize
 	if guest {
 		thread := newThread()
 		start = func() error { return l.onThread(thread, fnInitThread, 1, 0, 0, 0) }
@@ -77,7 +77,7 @@ func lifecycle(l *Library, guest bool) error {
 		end(),
 	)
 	report("after")
-	fmt.Println(l.Init())
+	fmt.Println(l.Init(Setup{}))
 	fmt.Println(l.Finalize())
 	return err
 }
@@ -111,12 +111,12 @@ func ownLibrary(t *testing.T) string {
 }
 
 // sharedLibrary compiles C source into a library.
-func sharedLibrary(t *testing.T, source string) string {
+func sharedLibrary(t *testing.T, source string, flags ...string) string {
 	if _, err := exec.LookPath("cc"); err != nil || !supported {
 		t.Skip("this needs cgo and a C compiler")
 	}
 	lib := filepath.Join(t.TempDir(), "libtest.so")
-	cmd := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", lib, "-x", "c", "-")
+	cmd := exec.CommandContext(t.Context(), "cc", append(flags, "-shared", "-fPIC", "-o", lib, "-x", "c", "-")...)
 	cmd.Stdin = strings.NewReader(source)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -192,10 +192,16 @@ func TestLoadWrongFamily(t *testing.T) {
 }
 
 func TestInitRefusesWorldOfOne(t *testing.T) {
-	out, code := child(t, "init", ownLibrary(t), "FLUX_TASK_RANK=0", "FLUX_JOB_SIZE=3")
-	assert.Equal(t, 1, code)
-	assert.Contains(t, out, "flux run started 3 processes")
-	assert.Contains(t, out, "a world of 1")
+	lib := ownLibrary(t)
+	for want, env := range map[string][]string{
+		"flux run started 3 processes":              {lib, "FLUX_TASK_RANK=0", "FLUX_JOB_SIZE=3"},
+		"PALS mpiexec started at least 2 processes": {lib, "PALS_RANKID=1"},
+	} {
+		out, code := child(t, "init", env...)
+		assert.Equal(t, 1, code)
+		assert.Contains(t, out, want)
+		assert.Contains(t, out, "a world of 1")
+	}
 }
 
 func TestAbort(t *testing.T) {

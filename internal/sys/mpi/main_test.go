@@ -35,7 +35,7 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	if err := l.Init(); err != nil {
+	if err := l.Init(Setup{}); err != nil {
 		return err
 	}
 	running = l

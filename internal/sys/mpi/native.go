@@ -68,8 +68,8 @@ func peek(addr uintptr, size int) []byte {
 	return b
 }
 
-func (c cudaContext) native() C.ferry_mpi_cuda {
-	return C.ferry_mpi_cuda{push: C.uintptr_t(c.push), pop: C.uintptr_t(c.pop), context: C.uintptr_t(c.context)}
+func (c CUDAContext) native() C.ferry_mpi_cuda {
+	return C.ferry_mpi_cuda{push: C.uintptr_t(c.Push), pop: C.uintptr_t(c.Pop), context: C.uintptr_t(c.Handle)}
 }
 
 func invoke(f frame) reply {

@@ -5,7 +5,7 @@ package mpi
 type Request struct {
 	lib        *Library // nil once the request has ended
 	handle     uintptr
-	cuda       cudaContext
+	cuda       CUDAContext
 	receive    bool
 	cancelling bool
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -18,11 +17,8 @@ const (
 	marker = "PMPI_Get_library_version"
 )
 
-// open brings an MPI library into the process's global symbols, in the order that Load documents.
-func open(launch Launch) error {
-	if resident() {
-		return nil
-	}
+// open brings an MPI library into the process's global symbols: that of FERRY_MPI_LIB, or else one that fits the launcher.
+func open(launch Launch, dirs []string) error {
 	if name := os.Getenv(libraryVariable); name != "" {
 		if err := dlopen(name, false); err != nil {
 			return fmt.Errorf("%s: %w; set it to the path of an MPI library, or unset it", libraryVariable, err)
@@ -32,26 +28,42 @@ func open(launch Launch) error {
 		}
 		return nil
 	}
-	var dirs []string
-	if launch.executable != "" {
-		dirs = launcherDirs([]string{launch.executable}, os.Getenv)
-	} else if launch.Name != "" {
-		dirs = launcherDirs(ancestors(), os.Getenv)
-	}
+	return openFirst(launch, dirs, sonames(launch))
+}
+
+// searchDirs returns where to look for the library, given the executables of the launcher and its ancestors.
+func searchDirs(executables []string, env environment) []string {
+	beside := launcherDirs(executables, env)
 	// The loader would search LD_LIBRARY_PATH too, but for one name at a time, and so could take
 	// the system's MPI over a module's MPI of another family.
-	dirs = append(dirs, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))...)
-	return openFirst(launch, dirs, sonames(launch))
+	dirs := slices.Concat(beside, filepath.SplitList(env("LD_LIBRARY_PATH")), filepath.SplitList(env("CRAY_LD_LIBRARY_PATH")))
+	if beside == nil { // the launcher, such as srun, is part of no MPI
+		dirs = append(dirs, moduleDirs(env)...)
+	}
+	return dirs
+}
+
+// executables returns those of which one may be an MPI's own launcher.
+func (launch Launch) executables() (all []string) {
+	if launch.executable != "" {
+		return []string{launch.executable}
+	}
+	if launch.Name != "" {
+		for _, p := range ancestors() {
+			all = append(all, p.executable())
+		}
+	}
+	return all
 }
 
 // resident reports whether the process has an MPI already.
 func resident() bool {
-	if dlsym(marker) != 0 {
-		return true
-	}
 	// Another library may have loaded it without making its symbols global.
-	return slices.ContainsFunc(sonames(Launch{}), func(name string) bool { return dlopen(name, true) == nil })
+	return dlsym(marker) != 0 || slices.ContainsFunc(sonames(Launch{}), isLoaded)
 }
+
+// isLoaded reports whether the process has a library, and if so makes its symbols global.
+func isLoaded(name string) bool { return dlopen(name, true) == nil }
 
 // openFirst loads the first of names in the first of dirs that has one, or else the first that
 // the system's loader can load. It loads at most one, because two MPIs can't share a process.
@@ -111,14 +123,33 @@ func sonames(launch Launch) []string {
 func launcherDirs(executables []string, env environment) []string {
 	var dirs []string
 	if i := slices.IndexFunc(executables, isLauncher); i >= 0 {
-		prefix := filepath.Dir(filepath.Dir(executables[i]))
-		for _, lib := range []string{"lib", "lib64", "lib/release"} { // the last is Intel MPI's
-			dirs = append(dirs, filepath.Join(prefix, lib))
-		}
+		dirs = dirsBeside(executables[i])
 	}
 	// Open MPI 5 says where it is. Its launcher, PRRTE, may be installed somewhere else.
 	if dir := env("OMPI_LIBDIR_LOC"); dir != "" {
 		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+// moduleDirs returns the library directories of the first MPI on PATH, which is all that some
+// modules set. One that was built for srun may have no mpirun.
+func moduleDirs(env environment) []string {
+	for _, dir := range filepath.SplitList(env("PATH")) {
+		if command := findFile([]string{dir}, []string{"mpirun", "mpiexec", "mpicc"}); command != "" {
+			if executable, err := filepath.EvalSymlinks(command); err == nil {
+				return dirsBeside(executable)
+			}
+		}
+	}
+	return nil
+}
+
+// dirsBeside returns the library directories of an executable's installation.
+func dirsBeside(executable string) (dirs []string) {
+	prefix := filepath.Dir(filepath.Dir(executable))
+	for _, lib := range []string{"lib", "lib64", "lib/release"} { // the last is Intel MPI's
+		dirs = append(dirs, filepath.Join(prefix, lib))
 	}
 	return dirs
 }
@@ -128,31 +159,4 @@ func launcherDirs(executables []string, env environment) []string {
 func isLauncher(executable string) bool {
 	prefixes := []string{"mpirun", "mpiexec", "mpispawn", "hydra_", "orted", "orterun", "prte"}
 	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(filepath.Base(executable), p) })
-}
-
-// ancestors returns the executables of this process's ancestors, nearest first, as far as /proc
-// shows them.
-func ancestors() []string {
-	var executables []string
-	for pid := os.Getppid(); pid > 0; pid = parentOf(pid) {
-		if exe, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)); err == nil {
-			executables = append(executables, exe)
-		}
-	}
-	return executables
-}
-
-// parentOf returns the parent of a process, or 0.
-func parentOf(pid int) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0
-	}
-	for line := range strings.Lines(string(status)) {
-		if value, ok := strings.CutPrefix(line, "PPid:"); ok {
-			parent, _ := strconv.Atoi(strings.TrimSpace(value))
-			return parent
-		}
-	}
-	return 0
 }

@@ -151,7 +151,7 @@ func (r *Report) unawareMPI() string {
 func cudaSwitch(m *MPI) string {
 	switch {
 	case strings.Contains(m.Name, "CRAY MPICH"):
-		return "Set MPICH_GPU_SUPPORT_ENABLED=1, and put Cray's libmpi_gtl_cuda.so in LD_PRELOAD, since a Go program does not link it."
+		return "Set MPICH_GPU_SUPPORT_ENABLED=1."
 	case m.ABI == "standard":
 		return "The standard ABI has no way to ask: set FERRY_MPI_LIB to the same MPI's own library, such as libmpi.so.12."
 	case len(m.CUDA.Evidence) == 0:

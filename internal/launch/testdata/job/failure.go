@@ -80,7 +80,7 @@ func fail() error {
 // guest runs MPI itself, and carries on after each of Ferry's errors.
 func guest() error {
 	lib := must(mpi.Load())
-	must(0, lib.Init())
+	must(0, lib.Init(mpi.Setup{}))
 	world := lib.World()
 	rank := must(world.Rank())
 

@@ -22,6 +22,10 @@ var ctx = context.Background()
 
 func main() {
 	jobs := map[string]func() error{
+		"count":    func() error { return comm.Run(ctx, comm.Options{Ranks: 5}, count) },
+		"gpus":     gpus,
+		"stream":   ownStream,
+		"parts":    parts,
 		"library":  library,
 		"repeat":   repeat,
 		"finalize": finalize,

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package mpi
+
+func hungUp(int) bool { return false }
