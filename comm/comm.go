@@ -126,8 +126,12 @@ func (c *Comm) Agree(ctx context.Context, err error) error {
 // communicator, which is valid until Close. It is local. Ferry sends no messages
 // on that communicator; collectives on it count in the Comm's order. For
 // goroutine ranks the error matches errors.ErrUnsupported.
+//
+// Under FERRY_MPI_THREADS=serialized, the first call on a Comm that comes from
+// dividing or reordering ranks is collective. Below MPI_THREAD_MULTIPLE it fails
+// once a task needs a host thread, and such tasks fail after it.
 func (c *Comm) MPIHandle() (int, error) {
-	handle, err := c.impl().Handle()
+	handle, err := coll.Handle(c.impl(), endpoint.NameOf("comm: MPIHandle"))
 	return handle, fault.In("comm: MPIHandle", err)
 }
 

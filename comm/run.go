@@ -132,10 +132,11 @@ func (o Options) config() launch.Config {
 
 // Run calls fn on every rank: once under mpirun or srun, and otherwise on
 // o.Ranks goroutines. FERRY_LAUNCH (auto, mpi or goroutines) overrides that choice.
-// It is collective, and returns when all ranks have finished;
-// the Comm, and all that was made on it, ends then. Run finalises only an MPI
-// that it started. It asks for MPI_THREAD_MULTIPLE, and calls MPI from any thread
-// whatever it is granted: below that level, one call at a time.
+// It is collective, and returns when all ranks have finished; the Comm, and all
+// that was made on it, ends then. Run finalises only an MPI that it started.
+// It asks for MPI_THREAD_MULTIPLE, unless FERRY_MPI_THREADS is
+// serialized, and calls MPI from any thread whatever it is granted: below that
+// level, one call at a time.
 //
 // An error or panic that leaves fn on one rank ends them all. Goroutine ranks get
 // [ErrAborted] from their waits and a canceled context, and Run returns the first
@@ -163,8 +164,9 @@ func Finalize() error { return fault.In("comm: Finalize", launch.Finalize()) }
 //
 // Ferry's messages never meet the program's. Below MPI_THREAD_MULTIPLE, Ferry
 // makes one MPI call at a time, on the caller's thread; the program must then not
-// call MPI while a call of Ferry's is running, and once all ranks are in a Split, or in
-// the making of an Alltoall or Neighbor plan, a context does not end it. What Close cannot release without waiting
+// call MPI while a call of Ferry's is running. Unless FERRY_MPI_THREADS is serialized,
+// a context then does not end a Split, or the making of an Alltoall or Neighbor plan,
+// once all ranks are in it. What Close cannot release without waiting
 // is released during later calls, or by MPI_Finalize; so keep a CUDA context that
 // came through o.Stream until then.
 //

@@ -80,6 +80,8 @@ func TestRunRefusesWrongOptions(t *testing.T) {
 	require.NoError(t, comm.Run(t.Context(), comm.Options{Target: comm.TargetCPU, Route: comm.RouteAuto}, nothing), "options go first")
 	t.Setenv("FERRY_LAUNCH", "threads")
 	refused(comm.Options{}, nothing, `FERRY_LAUNCH is "threads", but must be one of auto, mpi, goroutines`)
+	t.Setenv("FERRY_MPI_THREADS", "funneled")
+	refused(comm.Options{}, nothing, `FERRY_MPI_THREADS is "funneled", but must be one of multiple, serialized`)
 }
 
 func TestTarget(t *testing.T) {

@@ -15,12 +15,16 @@ import (
 type Maker func(parent mpi.Comm) (mpi.Comm, bool, error)
 
 // Derive is the step of a scope that makes an MPI communicator: by a Maker or, if that is nil, as a duplicate. Without a parent it makes none.
-//
-// Ranks enter MPI only once all are known to be in the step. From then on they go through with it even if they give up, so that none is left inside.
+// Nor does a Maker in a serialized world, where it would hold up all of the rank's other calls, and no context could end it.
 func Derive(ctx context.Context, c *group.Comm, parent *group.Native, maker Maker) (*group.Native, error) {
-	if parent == nil {
+	if parent == nil || maker != nil && c.Home().Serialized {
 		return nil, nil
 	}
+	return derive(ctx, c, parent, maker)
+}
+
+// derive has ranks enter MPI only once all are known to be in the step. From then on they go through with it even if they give up, so that none is left inside.
+func derive(ctx context.Context, c *group.Comm, parent *group.Native, maker Maker) (*group.Native, error) {
 	c.Home().SpareNatives()
 	k := NewCall(c, 0, nil)
 	d := &deriving{call: k, maker: maker, turn: parent.TakeTurn(&k.Schedule), results: make(chan derived, 1)}

@@ -26,6 +26,7 @@ var calls = [...][]string{
 	{"comm: Send", "comm: Isend", "comm: Recv", "comm: Irecv", "comm: Probe"},
 	{"comm: Barrier", "comm: Agree"},
 	{"comm: Dup", "comm: Split", "comm: SplitByNode"},
+	{"comm: MPIHandle"},
 	{"comm: Bcast", "comm: BcastValue"},
 	{"comm: Gather", "comm: Gatherv", "comm: GathervAt", "comm: GatherValue"},
 	{"comm: Scatter", "comm: Scatterv", "comm: ScattervAt"},

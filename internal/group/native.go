@@ -69,9 +69,23 @@ func (c *Comm) Handle() (int, error) {
 	if err := c.Engine().Err(); err != nil {
 		return 0, err
 	}
+	if err := c.Home().ShareMPI(); err != nil {
+		return 0, err
+	}
 	c.m.exposed.Store(true)
-	c.Home().MPI.Share()
 	return c.m.native.comm.C2F(), nil
+}
+
+// ErrKept is the error of a program that wants to call MPI when it may not.
+var ErrKept = fault.Invalid("a thread of Ferry's runs MPI for tasks until Run returns, so the program can call MPI too " +
+	"only under MPI_THREAD_MULTIPLE: unset FERRY_MPI_THREADS")
+
+// ShareMPI goes before the program gets a handle.
+func (w *World) ShareMPI() error {
+	if !w.MPI.Share() {
+		return ErrKept
+	}
+	return nil
 }
 
 // Close frees the communicator once no schedule uses it. It can be repeated.

@@ -18,6 +18,10 @@ type World struct {
 	Router *route.Router
 	// MPI is nil for goroutine ranks.
 	MPI *mpi.Library
+	// Wire is the MPI communicator of the transport, which lives as long as the world.
+	Wire mpi.Comm
+	// Serialized keeps constructors out of MPI's blocking calls. It is the same on all ranks.
+	Serialized bool
 	// MPISums hands sums to MPI's own reduction.
 	MPISums bool
 	// Audit has all ranks compare their collective calls.

@@ -37,6 +37,15 @@ const (
 // TargetNames are the values of FERRY_DEVICE, by Target.
 var TargetNames = [...]string{"default", "auto", "cpu", "cuda"}
 
+// Threads is the thread level to ask MPI for. Zero leaves it to the environment.
+type Threads uint8
+
+// The thread levels.
+const (
+	Multiple Threads = iota + 1
+	Serialized
+)
+
 // Config says how to run. Package comm documents the first group of fields.
 type Config struct {
 	Ranks            int
@@ -48,6 +57,8 @@ type Config struct {
 
 	// Audit is FERRY_CHECK, and TaskFlags is FERRY_TASK_FLAGS.
 	Audit, TaskFlags bool
+	// Threads is FERRY_MPI_THREADS.
+	Threads Threads
 
 	// The rest is for tests.
 
@@ -91,6 +102,10 @@ func Run(ctx context.Context, c Config, body Body) error {
 func (c *Config) resolve() error {
 	if c.Limits == nil {
 		c.Limits = &route.DefaultLimits
+	}
+	// This goes first, as a rank with other wrong options must still start MPI as the rest do.
+	if err := fromEnvironment(&c.Threads, "FERRY_MPI_THREADS", "multiple", "serialized"); err != nil {
+		return err
 	}
 	if c.Ranks < 0 || c.Ranks > maxGoroutineRanks {
 		return fault.Invalid("Options.Ranks is %d, but must be from 0 to %d", c.Ranks, maxGoroutineRanks)

@@ -23,6 +23,7 @@ type card struct {
 	machine, node, cores [16]byte
 	aware                bool
 	route                route.Route
+	threads              Threads
 	mpiSums, audit       bool
 	refused              bool // the rank's options are wrong, so they are not compared
 }
@@ -88,7 +89,7 @@ func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused boo
 		return all, err
 	}
 	machine, node := names()
-	mine := card{machine, node, digest(cores.String()), aware, c.Route, c.MPISums, c.Audit, refused}
+	mine := card{machine, node, digest(cores.String()), aware, c.Route, c.Threads, c.MPISums, c.Audit, refused}
 	cards, err := allgather(ctx, comm, mine)
 	if err != nil {
 		return all, err
@@ -127,6 +128,8 @@ func compare(cards []card) error {
 			return fault.At(rank, fault.New(fault.ErrMismatch, "the route is %v, but that of rank 0 is %v", their.route, first.route))
 		case their.mpiSums != first.mpiSums:
 			return fault.At(rank, fault.New(fault.ErrMismatch, "Options.MPISums differs from that of rank 0"))
+		case their.threads != first.threads:
+			return fault.At(rank, fault.New(fault.ErrMismatch, "FERRY_MPI_THREADS differs from that of rank 0: have the launcher pass it on to all"))
 		case their.audit != first.audit:
 			return fault.At(rank, fault.New(fault.ErrMismatch, "FERRY_CHECK differs from that of rank 0: have the launcher pass it on to all"))
 		}

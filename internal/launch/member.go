@@ -26,9 +26,9 @@ import (
 type member struct {
 	world   *group.World
 	root    *group.Comm
-	wire    mpi.Comm        // carries the transport
 	node    *transport.Node // nil if the rank shares no memory
 	release func() error
+	keeps   atomic.Bool // a thread runs MPI for tasks
 
 	// These are guarded by the engine's lock.
 	shutdown *endpoint.Shutdown
@@ -110,7 +110,8 @@ type refusedError struct{ error }
 
 func (e refusedError) Unwrap() error { return e.error }
 
-var errThreadLevel = fault.Invalid("a thread of Ferry's has to run MPI for it, so start MPI by MPI_Init_thread with MPI_THREAD_MULTIPLE")
+var errThreadLevel = fault.Invalid("a thread of Ferry's has to run MPI for it, which a program that calls MPI too allows only under MPI_THREAD_MULTIPLE: " +
+	"ask MPI_Init_thread for that, or under Run, unset FERRY_MPI_THREADS or take no MPIHandle")
 
 // grace is how long a rank goes on joining after its context has ended, to tell the others so.
 const grace = 2 * time.Second
@@ -147,7 +148,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 	}
 	rank, places := all.rank, all.places
 
-	m := &member{wire: wire}
+	m := new(member)
 	var stream *gpu.Stream
 	refusal = cmp.Or(refusal, all.disagreement)
 	if refusal == nil {
@@ -160,21 +161,23 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 	places[rank].GPU, all.gpusSeen[rank] = gpuOf(stream.Context()), gpusSeen(stream.Context())
 	why = vetAware(&places[rank], stream.Context(), why)
 	refusal = cmp.Or(refusal, c.checkAware(places, rank, why))
-	t, err := all.connect(ctx, c, group.WithContext(wire, stream.Context(), places[rank].Aware))
+	wire = group.WithContext(wire, stream.Context(), places[rank].Aware)
+	t, err := all.connect(ctx, c, wire)
 	if err != nil {
 		return nil, errors.Join(giveUp(err, own, wire), m.release())
 	}
 	m.node, _ = t.(*transport.Node)
-	m.world = &group.World{MPI: lib, MPISums: c.MPISums, Router: c.router(route.Config{
+	m.world = &group.World{MPI: lib, Wire: wire, Serialized: c.Threads == Serialized, MPISums: c.MPISums, Router: c.router(route.Config{
 		Transport: t, Rank: rank, Places: places, Ctx: stream.Context(), Unaware: why, Crowded: all.crowded,
 		Log: c.Logger,
 	})}
 	m.world.Tasks = new(task.Process).Join(task.Config{
 		Router: m.world.Router, Shared: c.shared(rank), Transport: func() (transport.Transport, error) {
-			if !lib.Multiple() {
+			if !m.keeps.Load() && !lib.Keep() {
 				return nil, errThreadLevel
 			}
-			return transport.OverMPI(group.WithContext(wire, stream.Context(), places[rank].Aware), rank, len(places), transport.ForTasks)
+			m.keeps.Store(true)
+			return transport.OverMPI(wire, rank, len(places), transport.ForTasks)
 		},
 	})
 	m.root = m.world.Root(stream, &own)
@@ -213,7 +216,10 @@ func (m *member) linger() {
 // finished moves on a shutdown that has started, and reports whether it is over.
 func (m *member) finished() bool {
 	if !m.gone && m.shutdown != nil && m.shutdown.Test() {
-		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.world.FreeNatives(), m.wire.Free(), m.release())
+		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.world.FreeNatives(), m.world.Wire.Free(), m.release())
+		if m.keeps.Load() {
+			m.world.MPI.LetGo()
+		}
 		editMembers(func(live []*member) []*member {
 			return slices.DeleteFunc(live, func(other *member) bool { return other == m })
 		})

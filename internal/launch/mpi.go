@@ -35,6 +35,7 @@ func startMPI(c *Config) (*mpi.Library, error) {
 	if c.resolve() == nil { // join tells all ranks of wrong options
 		setup.CUDA = c.pickBeforeInit()
 	}
+	setup.Serialized = c.Threads == Serialized
 	if err := lib.Init(setup); err != nil {
 		return nil, err
 	}
@@ -106,7 +107,9 @@ func FromMPI(ctx context.Context, handle int, c Config) (*group.Comm, error) {
 	case !lib.Initialized():
 		return nil, fault.Invalid("MPI is not initialised: call MPI_Init first, or use Run")
 	}
-	lib.Share()
+	if !lib.Share() {
+		return nil, group.ErrKept
+	}
 	parent, err := lib.CommF2C(handle)
 	if err != nil {
 		return nil, fault.Invalid("%w", err)

@@ -49,7 +49,7 @@ type overMPI struct {
 	ops       []*request // idle
 }
 
-// Use is what a transport is for. One of each shares a communicator, each with half of its tags.
+// Use is what a transport is for. One of each shares a communicator, each with half of its tags but the highest.
 type Use int
 
 // The uses. Another goroutine serves tasks, which must not wait for the rank's lock.

@@ -73,13 +73,14 @@ func assertions(abi ABI, tab table) string {
 			holds("(uintptr_t)%s == %#x", *name, *tab.handles.all()[i])
 		}
 	}
-	for _, handle := range []string{"MPI_Comm", "MPI_Request", "MPI_Datatype", "MPI_Op", "MPI_Errhandler"} {
+	for _, handle := range []string{"MPI_Comm", "MPI_Request", "MPI_Datatype", "MPI_Op", "MPI_Errhandler", "MPI_Group"} {
 		holds("sizeof(%s) <= %d", handle, wordSize)
 	}
 	holds("(intptr_t)MPI_IN_PLACE == %d", tab.inPlace)
 	holds("MPI_ANY_SOURCE == %d", tab.anySource)
 	holds("MPI_TAG_UB == %d", tab.tagUB)
 	holds("MPI_THREAD_MULTIPLE == %d", tab.threadMultiple)
+	holds("MPI_THREAD_SERIALIZED == %d", tab.threadSerialized)
 	holds("MPI_SUCCESS == 0")
 	holds("MPI_UNDEFINED == %d", undefined)
 	holds("MPI_MAX_ERROR_STRING <= %d", maxErrorString)

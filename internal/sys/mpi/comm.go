@@ -131,6 +131,29 @@ func (c Comm) Split(color, key int) (Comm, bool, error) {
 	return Comm{lib: c.lib, handle: handle}, true, nil
 }
 
+// Part returns the communicator of some of c's ranks, in their order. It is collective over those
+// alone, and blocks as Split does. Open MPI sends on c meanwhile, with the highest tag.
+func (c Comm) Part(ranks []int32) (Comm, error) {
+	tag, err := c.TagBound()
+	if err != nil {
+		return Comm{}, err
+	}
+	whole, err := c.call(fnCommGroup, c.handle)
+	if err != nil {
+		return Comm{}, err
+	}
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	pins.Pin(&ranks[0])
+	group, err := c.call(fnGroupIncl, whole, uintptr(len(ranks)), uintptr(unsafe.Pointer(&ranks[0])))
+	err = errors.Join(err, c.lib.callOn(fnGroupFree, whole, CUDAContext{}))
+	if err != nil {
+		return Comm{}, err
+	}
+	handle, err := c.call(fnCommCreateGroup, c.handle, group, uintptr(tag))
+	return Comm{lib: c.lib, handle: handle}, errors.Join(err, c.lib.callOn(fnGroupFree, group, CUDAContext{}))
+}
+
 // Graph returns a communicator of the same ranks on which this one both sends to and receives
 // from the given neighbours, each of which must name it too. Like Split, it is collective and blocks.
 func (c Comm) Graph(neighbors []int32) (Comm, error) {
@@ -146,7 +169,7 @@ func (c Comm) Graph(neighbors []int32) (Comm, error) {
 	return Comm{lib: c.lib, handle: handle}, err
 }
 
-// Free releases a communicator that Idup, Split or Graph made. Its open requests still run to their
+// Free releases a communicator that Idup, Split, Part or Graph made. Its open requests still run to their
 // end. Neither c nor a copy may be used afterwards.
 func (c Comm) Free() error { return c.lib.callOn(fnCommFree, c.handle, c.cuda) }
 

@@ -22,6 +22,11 @@ func TestLibrary(t *testing.T) {
 
 	level := must(l.call(fnQueryThread, 1))[0]
 	assert.Equal(t, cInt(level) == l.threadMultiple, l.Multiple())
+	if l.family == OpenMPI {
+		assert.Contains(t, []string{"ob1", "ucx", "cm"}, l.PML())
+	} else {
+		assert.Empty(t, l.PML())
+	}
 	if launch, _ := Launcher(); launch.Size != 0 {
 		assert.Equal(t, launch.Size, j.size)
 	}

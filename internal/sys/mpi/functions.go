@@ -6,10 +6,12 @@ type function uint8
 const (
 	fnAbort function = iota
 	fnCancel
+	fnCommCreateGroup
 	fnCommCreateKeyval
 	fnCommFree
 	fnCommGetAttr
 	fnCommGetErrhandler
+	fnCommGroup
 	fnCommIdup
 	fnCommRank
 	fnCommSetAttr
@@ -23,6 +25,8 @@ const (
 	fnFinalize
 	fnFinalized
 	fnGetCount
+	fnGroupFree
+	fnGroupIncl
 	fnIallgather
 	fnIallgatherv
 	fnIallreduce
@@ -49,10 +53,12 @@ const (
 var functionNames = [numFunctions]string{
 	fnAbort:                   "MPI_Abort",
 	fnCancel:                  "MPI_Cancel",
+	fnCommCreateGroup:         "MPI_Comm_create_group",
 	fnCommCreateKeyval:        "MPI_Comm_create_keyval",
 	fnCommFree:                "MPI_Comm_free",
 	fnCommGetAttr:             "MPI_Comm_get_attr",
 	fnCommGetErrhandler:       "MPI_Comm_get_errhandler",
+	fnCommGroup:               "MPI_Comm_group",
 	fnCommIdup:                "MPI_Comm_idup",
 	fnCommRank:                "MPI_Comm_rank",
 	fnCommSetAttr:             "MPI_Comm_set_attr",
@@ -66,6 +72,8 @@ var functionNames = [numFunctions]string{
 	fnFinalize:                "MPI_Finalize",
 	fnFinalized:               "MPI_Finalized",
 	fnGetCount:                "MPI_Get_count",
+	fnGroupFree:               "MPI_Group_free",
+	fnGroupIncl:               "MPI_Group_incl",
 	fnIallgather:              "MPI_Iallgather",
 	fnIallgatherv:             "MPI_Iallgatherv",
 	fnIallreduce:              "MPI_Iallreduce",

@@ -43,45 +43,15 @@ func (l *Library) Finalized() bool {
 	return true
 }
 
-// Multiple reports whether MPI is running at the thread level MPI_THREAD_MULTIPLE. Below it, one
-// mutex serialises this package's calls; at it, they take no lock.
-func (l *Library) Multiple() bool {
-	if state := l.state.Load(); state != idle {
-		return state == multiple
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.observe() == multiple
-}
-
-// Share notes that the program calls MPI too.
-func (l *Library) Share() { l.private.Store(false) }
-
-// AnyThread reports whether a goroutine may call while the program goes on: at MPI_THREAD_MULTIPLE, or if Init has started MPI and nothing is shared.
-func (l *Library) AnyThread() bool { return l.state.Load() == multiple || l.private.Load() }
-
-// ThreadLevel returns the level that a running MPI has granted: "single", "funneled", "serialized" or "multiple".
-func (l *Library) ThreadLevel() (string, error) {
-	locked, err := l.enter(fnQueryThread)
-	if err != nil {
-		return "", err
-	}
-	defer l.leave(locked)
-	level := cInt(invoke(newFrame(l.fns[fnQueryThread], 1)).out[0])
-	levels := map[int]string{0: "single", 1: "funneled", 2: "serialized", l.threadMultiple: "multiple"}
-	if l.abi == Standard {
-		levels[1024], levels[2048] = levels[1], levels[2]
-	}
-	return levels[level], nil
-}
-
 // Setup says how Init starts MPI.
 type Setup struct {
+	// Serialized asks for MPI_THREAD_SERIALIZED, and not for MPI_THREAD_MULTIPLE.
+	Serialized bool
 	// CUDA is current while MPI starts, and while it ends.
 	CUDA CUDAContext
 }
 
-// Init initialises MPI, asking for MPI_THREAD_MULTIPLE, on a thread that it keeps for Finalize.
+// Init initialises MPI, on a thread that it keeps for Finalize.
 // It leaves Go's signal handlers in place. It fails if MPI was initialised before. If the world's
 // size contradicts the launcher's, it finalises MPI again and fails.
 func (l *Library) Init(setup Setup) error {
@@ -104,9 +74,13 @@ func (l *Library) start(setup Setup) error {
 	case ended:
 		return fmt.Errorf("mpi: %v: %w, and can't start again", fnInitThread, errFinalized)
 	}
+	level := l.threadMultiple
+	if setup.Serialized {
+		level = l.threadSerialized
+	}
 	thread := newThread()
 	l.mainCUDA = setup.CUDA
-	if err := l.onThread(thread, fnInitThread, 1, 0, 0, uintptr(l.threadMultiple)); err != nil {
+	if err := l.onThread(thread, fnInitThread, 1, 0, 0, uintptr(level)); err != nil {
 		close(thread)
 		return err
 	}

@@ -28,8 +28,11 @@ type Library struct {
 	mu         sync.Mutex  // serialises calls below MPI_THREAD_MULTIPLE, and guards the next fields
 	mainThread chan func() // work for the thread that called MPI_Init_thread, if Init did
 	mainCUDA   CUDAContext // current in that, and in MPI_Finalize
-	private    atomic.Bool // it did, and the program has no handle
+	private    atomic.Bool // Init did, and the program has no handle
 	finalizing bool        // Finalize is inside MPI_Finalize
+
+	keeping sync.Mutex // guards keepers, and the clearing of private
+	keepers int
 
 	probing sync.Mutex // held while CommF2C has the error handlers swapped
 }

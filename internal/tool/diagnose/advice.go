@@ -17,6 +17,7 @@ func advise(r *Report, all []account) []Advice {
 		{"unreachable-gpu", r.unreachableGPU()},
 		{"shared-gpu", r.sharedGPU()},
 		{"unaware-mpi", r.unawareMPI()},
+		{"thread-level", r.threadLevel(all)},
 		{"mixed-mpi", r.mixedMPI()},
 		{"no-shared-memory", r.noSharedMemory()},
 		{"shared-cores", r.sharedCores()},
@@ -164,6 +165,15 @@ func cudaSwitch(m *MPI) string {
 		return "Set I_MPI_OFFLOAD=1."
 	}
 	return "Use an MPICH that was built --with-cuda, and set MPIR_CVAR_ENABLE_GPU=1."
+}
+
+// threadLevel goes by the symptom, as Open MPI does not say why it has passed over UCX.
+func (r *Report) threadLevel(all []account) string {
+	if r.MPI.Threads != "multiple" || r.MPI.PML != "ob1" || !all[0].RDMA {
+		return ""
+	}
+	return "The node has an RDMA network, but Open MPI sends by ob1, and not by UCX. Under MPI_THREAD_MULTIPLE it passes over a UCX that " +
+		"was built without --enable-mt. Set FERRY_MPI_THREADS=serialized, and keep that if this command then shows ucx."
 }
 
 func (r *Report) mixedMPI() string {

@@ -64,6 +64,7 @@ type account struct {
 	MPI          MPI
 	Routes       []Route // to this rank, each with one pair
 	Slurm        bool
+	RDMA         bool    // the node has such a network
 	VisibleValue *string // of CUDA_VISIBLE_DEVICES, if that is set
 }
 
@@ -74,6 +75,8 @@ func (j *job) account(ctx context.Context, c *comm.Comm) (a account, err error) 
 	if value, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
 		a.VisibleValue = &value
 	}
+	adapters, _ := os.ReadDir("/sys/class/infiniband") // without the folder there are none
+	a.RDMA = len(adapters) > 0
 	a.Inventory, err = j.inventory(c)
 	if err != nil {
 		a.NoGPU = noGPU(err)
@@ -156,6 +159,7 @@ func runningMPI() (MPI, error) {
 	}
 	m, support := describeMPI(lib), lib.CUDASupport()
 	m.CUDA = &CUDA{Aware: support.Aware, Reason: support.Why, Evidence: append([]string{}, support.Evidence...)}
+	m.PML = lib.PML()
 	m.Threads, err = lib.ThreadLevel()
 	return m, err
 }

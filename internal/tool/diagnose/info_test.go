@@ -169,6 +169,7 @@ func TestAdviceFollowsTheFault(t *testing.T) {
 		{"unaware-mpi", "MVP_ENABLE_GPU=1", library("MVAPICH 4", "mpich", "no")},
 		{"unaware-mpi", "no way to ask, so Ferry stages", library("Intel(R) MPI Library", "mpich")},
 		{"unaware-mpi", "FERRY_MPI_LIB", library("MPICH 5.0", "standard")},
+		{"thread-level", "FERRY_MPI_THREADS=serialized", func(r *Report, all []account) { r.MPI.PML, all[0].RDMA = "ob1", true }},
 		{"mixed-mpi", "rank 1 differs", func(r *Report, _ []account) { r.Ranks[1].MPI = &MPI{CUDA: &CUDA{Aware: true}} }},
 		{"missing-gpu", `CUDA_VISIBLE_DEVICES is ""`, blind(account{VisibleValue: new(string)})},
 		{"missing-gpu", "--gpus-per-node", blind(account{Slurm: true})},
@@ -189,17 +190,29 @@ func TestAdviceFollowsTheFault(t *testing.T) {
 	}
 }
 
+func TestALowerThreadLevelIsAdvisedOnlyWhereItMayBringUCX(t *testing.T) {
+	for _, c := range []struct {
+		threads, pml string
+		rdma         bool
+	}{{"multiple", "ucx", true}, {"multiple", "cm", true}, {"serialized", "ob1", true}, {"multiple", "ob1", false}} {
+		r, all := pair()
+		r.MPI.Threads, r.MPI.PML, all[0].RDMA = c.threads, c.pml, c.rdma
+		assert.Empty(t, advise(r, all), c)
+	}
+}
+
 // Scripts rely on these names.
 func TestTheJSONKeepsItsFormat(t *testing.T) {
 	r, _ := pair()
 	r.Forced, r.MPI.Mpirun, r.MPI.Error, r.Nodes[0].NoGPU, r.Ranks[1].MPI = "direct", "mpirun", "none", "why", &MPI{Name: "other"}
+	r.MPI.PML = "ucx"
 	text, err := json.Marshal([]any{r, Result{"staged", "host", "bound", "small", 8, 2, Failed, "why"}})
 	require.NoError(t, err)
 	assert.JSONEq(t, `[{
 		"version": {"ferry": "v1.2.3", "go": "go1.25.0", "platform": "linux/amd64", "cgo": true},
 		"launch": "processes", "launcher": "srun", "forced": "direct",
 		"mpi": {"name": "MPICH 4.3", "path": "/lib/libmpi.so.12", "abi": "mpich", "mpirun": "mpirun", "error": "none",
-			"threads": "multiple", "cuda": {"aware": true, "reason": "it says so", "evidence": ["yes"]}},
+			"threads": "multiple", "pml": "ucx", "cuda": {"aware": true, "reason": "it says so", "evidence": ["yes"]}},
 		"nodes": [{"name": "a", "driver": "535.1", "cuda": "12.2", "no_gpu": "why", "gpus": [
 			{"uuid": "u0", "name": "G", "compute_capability": "9.0", "memory_bytes": 8},
 			{"uuid": "u1", "name": "G", "compute_capability": "9.0", "memory_bytes": 8}]}],

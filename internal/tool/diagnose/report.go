@@ -31,7 +31,9 @@ type MPI struct {
 
 	// Threads is "single", "funneled", "serialized" or "multiple".
 	Threads string `json:"threads,omitempty"`
-	CUDA    *CUDA  `json:"cuda,omitempty"`
+	// PML is the layer that Open MPI sends messages by, such as "ucx" or "ob1".
+	PML  string `json:"pml,omitempty"`
+	CUDA *CUDA  `json:"cuda,omitempty"`
 }
 
 // CUDA says whether an MPI takes device pointers.

@@ -69,6 +69,9 @@ func (t *text) heading() {
 		t.line("\tOnly a running MPI tells its thread level and CUDA support: start this command with the launcher.")
 	default:
 		t.line("MPI:\t%s, with the %s ABI, at thread level %s\n\t%s", m.Name, m.ABI, m.Threads, m.Path)
+		if m.PML != "" {
+			t.line("\tmessages go by %s", m.PML)
+		}
 		t.line("\t%s: %s", map[bool]string{true: "CUDA-aware", false: "not CUDA-aware"}[m.CUDA.Aware], m.CUDA.Reason)
 		if len(m.CUDA.Evidence) > 0 {
 			t.line("\t%s", strings.Join(m.CUDA.Evidence, ", and "))

@@ -26,6 +26,7 @@ func main() {
 		"gpus":     gpus,
 		"stream":   ownStream,
 		"parts":    parts,
+		"threads":  threads,
 		"library":  library,
 		"repeat":   repeat,
 		"finalize": finalize,
