@@ -38,6 +38,9 @@ func (p *piece) cursors() (dst, src cursor) {
 // copyAtOnce copies a piece that on each side is contiguous, or else all of some runs that
 // are listed or evenly spaced. That is a small message's usual case, and needs no scratch.
 func (p *piece) copyAtOnce() bool {
+	if !p.replaces() { // first, as the positions of a narrow side are not its offsets
+		return false
+	}
 	dst, src := p.cursors()
 	unit := dst.run
 	if dst.Contiguous() {
@@ -46,7 +49,7 @@ func (p *piece) copyAtOnce() bool {
 	to, whole := dst.wholeRuns(p.bytes, unit)
 	from, also := src.wholeRuns(p.bytes, unit)
 	switch {
-	case !whole || !also || !p.replaces() || dst.Contiguous() && src.Contiguous():
+	case !whole || !also || dst.Contiguous() && src.Contiguous():
 		return false
 	case dst.list != nil || src.list != nil:
 		return copyListed(&dst, &src, unit, p.bytes/unit)
