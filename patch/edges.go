@@ -101,7 +101,7 @@ func (e *edges) addFromOwners(ghosts bool) {
 				src = o.holders[region]
 				common.Intersect(w.part, o.regions.At(region))
 				switch {
-				case e.to == e.from && src.rank == rank && e.from.slot(src.place, common) == e.to.slot(dst, common):
+				case e.to == e.from && src.rank == rank && e.from.slot(src.place, common) == e.to.slot(dst, common): // the cells themselves
 				case ghosts && common.Meets(cells) && !cells.Empty():
 					common.Subtract([]boxes.Box{cells}, add)
 				default:

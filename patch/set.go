@@ -53,7 +53,7 @@ func (s Set) check() error {
 	cells := 0
 	for i, b := range s.Blocks {
 		if err := s.checkBlock(b); err != nil {
-			return fmt.Errorf("Blocks[%d]: %w", i, err)
+			return fault.Invalid("Blocks[%d]: %w", i, err)
 		}
 		if s.Ranks[i] < 0 {
 			return fault.Invalid("Ranks[%d] is %d", i, s.Ranks[i])

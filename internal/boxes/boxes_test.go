@@ -88,6 +88,9 @@ func bisected(n int, pick func(r *rand.Rand, n int) int) List {
 }
 
 func TestTenTimesTheBoxesTakeAtMostFifteenTimesTheSteps(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds under the race detector")
+	}
 	for name, pick := range map[string]func(*rand.Rand, int) int{
 		"like sizes":               func(_ *rand.Rand, n int) int { return n - 1<<(bits.Len(uint(n))-1) },
 		"sizes that differ widely": func(r *rand.Rand, n int) int { return n - 1 - r.IntN(n/3+1) },
