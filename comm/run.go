@@ -46,7 +46,7 @@ func (t *Target) UnmarshalText(text []byte) error { return parse(t, TargetCUDA, 
 type Route uint8
 
 const (
-	// RouteDefault follows FERRY_ROUTE (auto, direct, aware or staged), and without that is RouteAuto.
+	// RouteDefault follows FERRY_ROUTE (auto, direct, aware, staged or nccl), and without that is RouteAuto.
 	RouteDefault Route = iota
 	// RouteAuto picks the best route for each peer.
 	RouteAuto
@@ -58,6 +58,8 @@ const (
 	RouteStaged
 	// RouteSelf is the route from a rank to itself. It is reported, never forced.
 	RouteSelf
+	// RouteNCCL has NCCL move the device data of tasks and bound exchanges. All else then goes as with RouteAuto.
+	RouteNCCL
 )
 
 // String returns the route as FERRY_ROUTE spells it.
@@ -67,7 +69,7 @@ func (r Route) String() string { return route.Route(r).String() }
 func (r Route) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
 // UnmarshalText reads what String returns, in either case, so a Route can be a [flag.TextVar].
-func (r *Route) UnmarshalText(text []byte) error { return parse(r, RouteSelf, "route", text) }
+func (r *Route) UnmarshalText(text []byte) error { return parse(r, RouteNCCL, "route", text) }
 
 // parse sets value to the constant, from zero to last, that text names.
 func parse[T interface {

@@ -22,6 +22,7 @@ enum Signal : uint8_t {
   kCredit,  // the round's number. It only says that the last round's kernels have ended, so it needs no fence
   kPosted,  // like kOne, but in the 16 bits of the word that belong to even rounds, or to odd ones
   kTaken,   // 0 in those
+  kStamp,   // the round's number plus lag, for a later launch of the stream to send. Its reader waits for just that
 };
 
 // A word that one rank writes and one reads. A reader waits for the round that is lag before its own.
@@ -104,6 +105,7 @@ __device__ __forceinline__ void signal(const Flag* flags, uint32_t count, uint32
     const Flag flag = flags[i];
     const uint64_t turn = flag.address + round % 2 * 2;
     if (flag.signal == kCredit) store_relaxed(flag.address, round);
+    else if (flag.signal == kStamp) store_relaxed(flag.address, round + flag.lag);
     else if (flag.signal == kPosted) asm volatile("st.release.sys.global.u16 [%0], 1;" ::"l"(turn) : "memory");
     else if (flag.signal == kTaken) asm volatile("st.relaxed.sys.global.u16 [%0], 0;" ::"l"(turn) : "memory");
     else store_release(flag.address, flag.signal == kOne ? 1 : round);
@@ -116,7 +118,10 @@ __device__ __forceinline__ bool await(const Watch& watch, const Flag* flags, uin
   __syncwarp();  // a thread that spins must not hold back one that has yet to signal
   for (uint32_t i = threadIdx.x; i < count && came; i += kThreads) {
     const Flag flag = flags[i];
-    came = spin(watch, [&] { return int32_t(load_acquire(flag.address) + flag.lag - round) >= 0; });
+    came = spin(watch, [&] {
+      const uint32_t value = load_acquire(flag.address);
+      return flag.signal == kStamp ? value == round + flag.lag : int32_t(value + flag.lag - round) >= 0;
+    });
   }
   return __syncthreads_and(came);
 }

@@ -3,9 +3,12 @@ package exchange
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/ferrycomm/ferry/internal/coll"
 	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
+	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
@@ -15,9 +18,10 @@ func Bind(ctx context.Context, p Plan, name string, fields []Field) (*Bound, err
 	if err != nil {
 		return nil, p.Comm.Blame(name, err)
 	}
-	method := p.Graph.Methods[0]
-	if len(p.Graph.Methods) > 1 {
-		method, err = tune(ctx, scope, p, fields)
+	methods := p.candidates()
+	method := methods[0]
+	if len(methods) > 1 {
+		method, err = tune(ctx, scope, p, methods, fields)
 	}
 	var x *exchange
 	if err == nil {
@@ -29,6 +33,19 @@ func Bind(ctx context.Context, p Plan, name string, fields []Field) (*Bound, err
 	b := &Bound{x: x}
 	b.watch = group.CloseIfLost(p.Comm.Home(), b, x.close)
 	return b, nil
+}
+
+// candidates returns the methods that Bind chooses among. NCCL takes the default's place if it is forced, and is timed beside it if the plan is tuned.
+func (p Plan) candidates() []*Method {
+	methods := p.Graph.Methods
+	i := slices.IndexFunc(methods, func(m *Method) bool { return m.Type == Default })
+	switch {
+	case i < 0 || len(methods) == 1 && p.Comm.Router().Forced != route.NCCL || !ncclcomm.MeantForAny(p.Comm):
+		return methods
+	case p.Comm.Router().Forced == route.NCCL:
+		return slices.Concat(methods[:i], []*Method{withNCCL}, methods[i+1:])
+	}
+	return append(slices.Clone(methods), withNCCL)
 }
 
 // bind compiles an exchange, and connects its messages.
@@ -52,6 +69,11 @@ func (x *exchange) drop(scope *group.Scope, err error) error {
 
 func (x *exchange) compile(ctx context.Context, c *group.Comm) error {
 	r := &x.round
+	if r.method.NCCL {
+		if err := r.connectNCCL(ctx, c); err != nil {
+			return err
+		}
+	}
 	if !r.byMPI() {
 		r.addAll()
 		return coll.Barrier(ctx, c, r.fault)

@@ -106,7 +106,7 @@ func (x *exchange) post(sides sched.Sides) error {
 	} else if sides&x.s.Posted() != 0 {
 		return fault.Invalid("a round is open: wait for it first")
 	}
-	if x.round.legs != nil { // its gate opens with the second post, and both sides follow the stream from there
+	if x.round.gated() { // its gate opens with the second post, and both sides follow the stream from there
 		if x.s.Posted()|sides != sched.Both {
 			x.s.Post(sides, nil)
 			return nil
@@ -132,7 +132,7 @@ var errHalfPosted = fault.Invalid("a wait needs both PostRecvs and PostSends fir
 
 // finish reports whether sides of the round have ended, and then orders the stream after them.
 func (x *exchange) finish(sides sched.Sides) (ended bool, err error) {
-	if x.round.legs != nil { // its sends read dst, and its receives may write src
+	if x.round.gated() {
 		sides = sched.Both
 	}
 	switch {
@@ -285,6 +285,13 @@ func (b *Bound) Messages(sending bool) (all []Message) {
 	}
 	for i := 0; !sending && i < len(r.recvs); i++ {
 		describe(&r.recvs[i].Spec, r.recvs[i].Route)
+	}
+	for _, step := range r.byNCCL {
+		if sending {
+			all = append(all, step.sent...)
+		} else {
+			all = append(all, step.received...)
+		}
 	}
 	if a := r.collective; a != nil {
 		blocks := a.received

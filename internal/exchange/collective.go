@@ -32,21 +32,28 @@ func (a vote) plus(b vote) vote {
 
 func (a vote) passed() bool { return !a.unfit && a.format[0] >= a.format[1] }
 
+// abstention is the vote of a rank with no messages.
+var abstention = vote{format: [2]uint64{math.MaxUint64, 0}}
+
+// vote returns that of a rank with messages.
+func (r *round) vote(fit bool) vote {
+	hash := group.Mix(group.Mix(uint64(r.format.Type), uint64(r.format.Values)), uint64(r.format.Op))
+	return vote{!fit, [2]uint64{hash, hash}}
+}
+
 // layOut gets the buffers of the collective, and returns this rank's vote.
 func (r *round) layOut() (*allToAll, vote) {
-	a, mine := new(allToAll), vote{unfit: true, format: [2]uint64{math.MaxUint64, 0}}
+	a := new(allToAll)
 	if r.fault != nil {
-		return a, mine
+		return a, r.vote(false)
 	}
 	var outFits, inFits bool
 	a.out, a.outClass, a.sent, outFits = r.pack(r.hops[0].sends, true)
 	a.in, a.inClass, a.received, inFits = r.pack(r.hops[0].recvs, false)
-	mine.unfit = !outFits || !inFits
-	if len(a.sent)+len(a.received) > 0 {
-		hash := group.Mix(uint64(r.format.Type), uint64(r.format.Values))
-		mine.format = [2]uint64{hash, hash}
+	if outFits && inFits && len(a.sent)+len(a.received) == 0 {
+		return a, abstention
 	}
-	return a, mine
+	return a, r.vote(outFits && inFits)
 }
 
 func (r *round) pack(bundles []bundle, sending bool) (p coll.Packed, class sched.Class, all []Message, fits bool) {

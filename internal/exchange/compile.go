@@ -7,6 +7,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/endpoint"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sched"
 )
@@ -31,6 +32,9 @@ type round struct {
 	legs      []*round
 	inherited error
 
+	// nccl, if not nil, takes some of the messages.
+	nccl *ncclcomm.Comm
+
 	hops     []hop
 	firstHop uint32
 	transit  map[flow]int // where each flow waits in the transit arrays
@@ -48,6 +52,7 @@ type round struct {
 	// ownBytes is the length of the move along the rank's own edges, or -1 if there is none.
 	ownBytes   int
 	collective *allToAll
+	byNCCL     []*ncclStep
 }
 
 // init checks the fields and gets their scratch arrays. It needs no lock.
@@ -82,6 +87,7 @@ func (r *round) addHops() {
 		carriers = map[flow]*route.Recv{}
 	}
 	for i, h := range r.hops {
+		h = r.addNCCL(h)
 		r.addSends(uint32(i), h.sends, carriers)
 		r.addRecvs(uint32(i), h.recvs, carriers)
 	}

@@ -41,9 +41,12 @@ func (r *round) initLegs(given []Field, plans []Plan, failure error) error {
 	return failure
 }
 
-// addGate has a round with legs start only when both sides are posted, as each side then both reads and writes.
+// gated reports whether the two sides of the round are one: with legs, each both reads and writes, and NCCL takes both together.
+func (r *round) gated() bool { return r.legs != nil || r.nccl != nil }
+
+// addGate has such a round start only when both sides are posted.
 func (r *round) addGate() {
-	if r.legs != nil {
+	if r.gated() {
 		r.start = r.s.Add(sched.Both, r.after(r.start))
 	}
 }
@@ -60,6 +63,7 @@ func (r *round) addLegs() {
 		leg.start, leg.fault = first, r.fault
 		leg.addAll()
 		r.sends, r.recvs, r.moves = append(r.sends, leg.sends...), append(r.recvs, leg.recvs...), append(r.moves, leg.moves...)
+		r.byNCCL, r.fault = append(r.byNCCL, leg.byNCCL...), leg.fault
 		if leg.ownBytes >= 0 {
 			r.ownBytes = max(r.ownBytes, 0) + leg.ownBytes
 		}

@@ -44,6 +44,9 @@ type Method struct {
 	// Native is the MPI communicator of a collective type; it is nil without MPI.
 	Native *group.Native
 
+	// NCCL has that take the messages that it is meant for, in a bound exchange of the default type.
+	NCCL bool
+
 	// neighbors are the ranks of a Neighbor communicator's entries.
 	neighbors []int
 	// hops is nil if every flow goes straight to its rank.

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/mem"
+	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
@@ -21,9 +22,9 @@ const (
 	tuneRounds  = 4
 )
 
-// tune times each of a plan's methods and returns the fastest. The trials run on stand-ins, so that
+// tune times each method and returns the fastest. The trials run on stand-ins, so that
 // the destinations do not change, and one that is given up goes on without the caller's memory.
-func tune(ctx context.Context, scope *group.Scope, p Plan, fields []Field) (*Method, error) {
+func tune(ctx context.Context, scope *group.Scope, p Plan, methods []*Method, fields []Field) (*Method, error) {
 	var keeper sched.Schedule // of the stand-ins
 	keeper.Init(p.Comm.Engine(), p.Comm.Stream())
 	defer keeper.Release()
@@ -31,11 +32,17 @@ func tune(ctx context.Context, scope *group.Scope, p Plan, fields []Field) (*Met
 	if err := coll.Barrier(ctx, scope.Comm, err); err != nil {
 		return nil, err
 	}
-	best, shortest, log := p.Graph.Methods[0], time.Duration(math.MaxInt64), p.Comm.Router().Log
-	for _, m := range p.Graph.Methods {
+	best, shortest, log := methods[0], time.Duration(math.MaxInt64), p.Comm.Router().Log
+	for _, m := range methods {
 		x, err := bind(ctx, scope, p, m, trial)
 		if err != nil {
 			return nil, err
+		}
+		if m.NCCL && x.round.nccl == nil && p.Comm.Router().Forced != route.NCCL { // it would only be the default again
+			if err := x.drop(scope, nil); err != nil {
+				return nil, err
+			}
+			continue
 		}
 		x.s.Engine.Lock()
 		x.s.Own.Add(keeper.Own.Retain())
@@ -45,12 +52,12 @@ func tune(ctx context.Context, scope *group.Scope, p Plan, fields []Field) (*Met
 		if err := x.drop(scope, err); err != nil {
 			return nil, err
 		}
-		log.Info("send type timed", "type", m.Type.String(), "round", took/tuneRounds)
+		log.Info("send type timed", "type", m.Type.String(), "nccl", m.NCCL, "round", took/tuneRounds)
 		if took < shortest {
 			best, shortest = m, took
 		}
 	}
-	log.Info("send type chosen", "type", best.Type.String())
+	log.Info("send type chosen", "type", best.Type.String(), "nccl", best.NCCL)
 	return best, nil
 }
 

@@ -28,6 +28,8 @@ type World struct {
 	Audit bool
 	// Tasks is the rank's.
 	Tasks Tasks
+	// NCCL is the rank's communicators of that library.
+	NCCL NCCL
 	// Unused, if not nil, is called when the last Comm is closed.
 	Unused func()
 
@@ -60,14 +62,27 @@ type Tasks interface {
 	Free() error
 }
 
+// NCCL is all such communicators of a rank.
+type NCCL interface {
+	// Abort ends the waits of their kernels.
+	Abort(cause error)
+	// Free is that of an endpoint.Holder.
+	Free() error
+}
+
 // Busy implements endpoint.Holder.
 func (w *World) Busy() bool { return w.Router.Busy() }
 
 // Detach implements endpoint.Holder.
-func (w *World) Detach() error { return errors.Join(w.Tasks.Detach(), w.Router.Detach()) }
+func (w *World) Detach() error {
+	if err := w.Router.Err(); err != nil { // the peers of a transfer may never come
+		w.NCCL.Abort(err)
+	}
+	return errors.Join(w.Tasks.Detach(), w.Router.Detach())
+}
 
 // Free implements endpoint.Holder.
-func (w *World) Free() error { return errors.Join(w.Tasks.Free(), w.Router.Free()) }
+func (w *World) Free() error { return errors.Join(w.Tasks.Free(), w.NCCL.Free(), w.Router.Free()) }
 
 // Root returns the Comm of all ranks. It takes over handle, which is nil without MPI.
 func (w *World) Root(s *gpu.Stream, handle *mpi.Comm) *Comm {

@@ -26,9 +26,10 @@ const (
 	SignalCredit
 	SignalPosted
 	SignalTaken
+	SignalStamp
 )
 
-// Flag is a word that a launch signals, or in which it awaits the round that is Lag before its own.
+// Flag is a word that a launch signals, or in which it awaits the round that is Lag before its own. A stamp is the round plus Lag.
 type Flag struct {
 	Address     uint64
 	Lag, Signal uint32

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,8 +17,10 @@ import (
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
 	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sys/mpi"
+	"github.com/ferrycomm/ferry/internal/sys/nccl"
 	"github.com/ferrycomm/ferry/internal/sys/shm"
 	"github.com/ferrycomm/ferry/internal/sys/spin"
 	"github.com/ferrycomm/ferry/internal/transport"
@@ -70,8 +73,12 @@ type Config struct {
 	Place func(rank int, actual transport.Place) transport.Place
 	// Driver, if not nil, stands in for CUDA in a process. Its GPUs are closed at the end.
 	Driver func(process int) driver.Driver
+	// NCCL, if not nil, stands in for that library in a process, given its driver.
+	NCCL func(process int, d driver.Driver) (driver.NCCL, error)
 	// Copy, if not nil, moves the bulk data of goroutine ranks.
 	Copy func(dst, src gpu.Addr, bytes int)
+	// NoThread, if not nil, is why goroutine ranks have no thread for the transport of their tasks, as under some MPIs.
+	NoThread error
 	// Wrap, if not nil, stands between a rank and its transport.
 	Wrap func(rank int, t transport.Transport) transport.Transport
 	// Shared, if not nil, supplies a rank's shared memory.
@@ -113,7 +120,7 @@ func (c *Config) resolve() error {
 	if c.Target > CUDA {
 		return fault.Invalid("Options.Target is %d, which is no target", c.Target)
 	}
-	if c.Route > route.Staged {
+	if c.Route != route.Default && !slices.Contains(ForcedRoutes, c.Route) {
 		return fault.Invalid("Options.Route is %v, which cannot be forced", c.Route)
 	}
 	if err := mpi.CheckLaunchMode(); err != nil {
@@ -121,12 +128,33 @@ func (c *Config) resolve() error {
 	}
 	return errors.Join(
 		fromEnvironment(&c.Target, "FERRY_DEVICE", TargetNames[AutoTarget:]...),
-		fromEnvironment(&c.Route, "FERRY_ROUTE", "auto", "direct", "aware", "staged"),
+		c.resolveRoute(),
 		switchFromEnvironment(&c.Audit, "FERRY_CHECK"),
 		switchFromEnvironment(&c.TaskFlags, "FERRY_TASK_FLAGS"),
 		resolveTimeout(),
 		c.resolveLogger(),
 	)
+}
+
+// ForcedRoutes is the routes that can be asked for.
+var ForcedRoutes = []route.Route{route.Auto, route.Direct, route.Aware, route.Staged, route.NCCL}
+
+func (c *Config) resolveRoute() error {
+	if c.Route != route.Default {
+		return nil
+	}
+	var (
+		names  []string
+		chosen uint8
+	)
+	for _, r := range ForcedRoutes {
+		names = append(names, r.String())
+	}
+	err := fromEnvironment(&chosen, "FERRY_ROUTE", names...)
+	if err == nil {
+		c.Route = ForcedRoutes[chosen-1]
+	}
+	return err
 }
 
 // switchFromEnvironment turns an option on if a variable says so.
@@ -186,6 +214,19 @@ func (c *Config) shared(rank int) shm.Source {
 		return shm.System{}
 	}
 	return c.Shared(rank)
+}
+
+// communicators returns the NCCL of a rank. A driver that stands in for CUDA has none, unless that has a stand-in too.
+func (c *Config) communicators(r *route.Router) *ncclcomm.Set {
+	return &ncclcomm.Set{Load: func() (driver.NCCL, error) {
+		switch {
+		case c.NCCL != nil:
+			return c.NCCL(int(r.Places[r.Rank].Process), r.Ctx.Driver)
+		case c.Driver != nil:
+			return nil, errors.New("its GPU is simulated")
+		}
+		return nccl.Load()
+	}}
 }
 
 // router completes a rank's configuration, and returns its router.

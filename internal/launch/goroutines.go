@@ -89,8 +89,10 @@ func (t *team) assemble(c *Config) error {
 		if processes[places[rank].Process] == nil {
 			processes[places[rank].Process] = new(task.Process)
 		}
+		world.NCCL = c.communicators(world.Router)
 		world.Tasks = processes[places[rank].Process].Join(task.Config{
 			Router: world.Router, Shared: c.shared(rank), Flags: c.TaskFlags,
+			Thread:    func() error { return c.NoThread },
 			Transport: func() (transport.Transport, error) { return forTasks().End(rank), nil },
 		})
 		t.comms = append(t.comms, world.Root(stream, nil))

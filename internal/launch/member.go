@@ -171,13 +171,18 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		Transport: t, Rank: rank, Places: places, Ctx: stream.Context(), Unaware: why, Crowded: all.crowded,
 		Log: c.Logger,
 	})}
+	m.world.NCCL = c.communicators(m.world.Router)
 	m.world.Tasks = new(task.Process).Join(task.Config{
-		Router: m.world.Router, Shared: c.shared(rank), Transport: func() (transport.Transport, error) {
+		Router: m.world.Router, Shared: c.shared(rank),
+		Transport: func() (transport.Transport, error) {
+			return transport.OverMPI(wire, rank, len(places), transport.ForTasks)
+		},
+		Thread: func() error {
 			if !m.keeps.Load() && !lib.Keep() {
-				return nil, errThreadLevel
+				return errThreadLevel
 			}
 			m.keeps.Store(true)
-			return transport.OverMPI(wire, rank, len(places), transport.ForTasks)
+			return nil
 		},
 	})
 	m.root = m.world.Root(stream, &own)

@@ -31,9 +31,11 @@ const (
 	Aware
 	Staged
 	Self
+	// NCCL is for tasks and bound exchanges, whose rounds give it all their messages at once. So it has no way here.
+	NCCL
 )
 
-var routeNames = [...]string{"default", "auto", "direct", "aware", "staged", "self"}
+var routeNames = [...]string{"default", "auto", "direct", "aware", "staged", "self", "nccl"}
 
 func (r Route) String() string {
 	if int(r) < len(routeNames) {

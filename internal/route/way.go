@@ -125,7 +125,7 @@ func (d *decision) String() string {
 // forced returns the route that the message must take, or Auto.
 func (t *end) forced() Route {
 	r := t.router
-	if t.Internal || t.box.Peer == r.Rank || t.Indirect != "" && r.Forced == Direct {
+	if t.Internal || t.box.Peer == r.Rank || r.Forced == NCCL || t.Indirect != "" && r.Forced == Direct {
 		return Auto
 	}
 	return r.Forced

@@ -27,6 +27,8 @@ type Engine struct {
 	Gather time.Duration
 	// Others, if not nil, advances the process's other engines. It is called without the lock.
 	Others func()
+	// Lend, if not nil, is called now and then in a wait, with the lock, for work that has no goroutine of its own.
+	Lend func()
 
 	// eager is the number of idle passes after which a waiter starts to yield, and
 	// patience that of the yields after which it parks, where it can.
@@ -184,6 +186,9 @@ func (e *Engine) await(ctx context.Context, done func() bool) error {
 			return &Expiry{cause: Expired(ctx)}
 		case idle > e.eager || passes%clockEvery == 0:
 			untilBeat = e.Heartbeat(spin.Now(), e.Busy())
+			if e.Lend != nil {
+				e.Lend()
+			}
 			if err := deadline.Check(); err != nil {
 				return &Expiry{cause: err}
 			}

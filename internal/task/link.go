@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/ferrycomm/ferry/internal/endpoint"
 	"github.com/ferrycomm/ferry/internal/fault"
@@ -27,6 +28,11 @@ type link struct {
 	// These say how the two reach each other, and why. A teamed link only lasts until the team is compiled.
 	teamed, proxied, sameGPU bool
 	reason                   string
+	// A proxied link may have NCCL move its data, or else a reason why that does not.
+	byNCCL      bool
+	withoutNCCL string
+	// lostAt is when it was first seen to wait for a peer that has aborted NCCL.
+	lostAt time.Duration
 	// page and flags are the peer's memory.
 	page     page
 	flags    uintptr
@@ -99,7 +105,7 @@ func (m *member) newLink(rank int) *link {
 	}
 	here, there := r.place(r.Router.Rank), r.place(l.world)
 	switch forced := r.Router.Forced; {
-	case forced == route.Staged || forced == route.Aware:
+	case forced == route.Staged || forced == route.Aware || forced == route.NCCL:
 		l.proxied, l.reason = true, "the route is forced"
 	case here.Node != there.Node:
 		l.proxied, l.reason = true, "the ranks are on different nodes"
@@ -126,6 +132,7 @@ func (m *member) allocate() error {
 			bytes := x.Path.Bytes()
 			x.mine = port{Bytes: bytes, ValuesAt: pageBytes, FlagAt: deviceBytes, MailboxAt: deviceBytes + flagBytes}
 			x.mine.Wordwise = l.mapped() && bytes <= wordsBytes && x.Path.Wordwise()
+			x.mine.InPlace = x.Path.InPlace() && x.Path[0].OnDevice()
 			pageBytes += 2 * valueBytes
 			if l.mapped() {
 				deviceBytes += flagBytes
@@ -174,6 +181,7 @@ func (m *member) allocatePage(bytes int, shared bool) (obstacle, err error) {
 		clear(m.page.Bytes(bytes))
 	}
 	m.page.status().begun.Store(uint64(beforeFirst))
+	m.page.status().delivered.Store(uint32(beforeFirst))
 	for _, l := range m.links {
 		for _, x := range l.messages {
 			m.page.values = append(m.page.values, (*[2]atomic.Uint32)(m.page.Add(x.mine.ValuesAt).Host))
@@ -261,16 +269,25 @@ func (l *link) prepare() (t terms, err error) {
 	if l.proxied && r.Router.Forced == route.Direct {
 		return t, fault.New(fault.ErrRoute, "the direct route is forced, but rank %d cannot reach rank %d: %s", l.m.comm.Rank(), l.rank, l.reason)
 	}
+	if err := l.checkForcedNCCL(); err != nil {
+		return t, err
+	}
+	l.messages = slices.DeleteFunc(l.messages, (*message).empty)
 	if l.proxied {
-		if _, err := r.proxy(); err != nil {
+		p, err := r.proxy()
+		if err == nil && !l.byNCCL && len(l.messages) > 0 {
+			err = p.threadless
+		}
+		if err != nil {
 			return t, fmt.Errorf("the task has messages with rank %d, and %s: %w", l.rank, l.reason, err)
 		}
 	}
-	l.messages = slices.DeleteFunc(l.messages, (*message).empty)
 	for _, x := range l.messages {
 		x.choose()
 		var source []int
 		switch {
+		case x.way == byNCCL:
+			err = x.allocateStamp()
 		case x.way == proxied:
 			err = l.addTransfer(x, &t)
 		case x.sending && (x.way == flags || x.way == values):

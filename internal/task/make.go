@@ -56,7 +56,7 @@ func (m *member) make(ctx context.Context, scope *group.Scope, compile Compiler)
 	if err := coll.Barrier(ctx, c, m.comm.Adopt(m.enter())); err != nil || m.OnHost != nil {
 		return err
 	}
-	for _, step := range [...]func(context.Context, *group.Comm) error{m.greet, m.connect, m.compile} {
+	for _, step := range [...]func(context.Context, *group.Comm) error{m.greet, m.connectNCCL, m.connect, m.compile} {
 		if err := step(ctx, c); err != nil {
 			return err
 		}

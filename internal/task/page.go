@@ -15,6 +15,8 @@ type report struct {
 	// Stopped says that no round after Final will come. An abort may lower that.
 	Stopped bool
 	Final   round
+	// Lost says that the rank has aborted NCCL, and with that any transfer that has yet to arrive.
+	Lost bool
 	// Detached says that the rank uses no memory of its peers any more.
 	Detached bool
 	// Order is the latest of the pair's order.
@@ -35,6 +37,8 @@ type status struct {
 	// Kernels write these: the round that has begun, below its place among those of the stream, and how many foreign graphs have run.
 	begun   atomic.Uint64
 	replays atomic.Uint32
+	// They write this too: the latest round that has had all its transfers by NCCL.
+	delivered atomic.Uint32
 	// stop has Final below a bit for Stopped.
 	stop                 atomic.Uint64
 	detached, causeBytes atomic.Uint32

@@ -35,8 +35,9 @@ type Process struct {
 type Config struct {
 	Router *route.Router
 	Shared shm.Source
-	// Transport makes the one for the proxy, or says why the rank can have none.
+	// Transport makes the one for the proxy. Thread says why no goroutine of its own may use that.
 	Transport func() (transport.Transport, error)
+	Thread    func() error
 	// Flags has ranks of one context wait for each other in their kernels, as if each had a GPU.
 	Flags bool
 }
@@ -48,10 +49,11 @@ type Rank struct {
 
 	streams map[*gpu.Stream]*stream
 	// members holds the tasks that have something to release, by ID. Ending counts those that have no user left.
-	members map[uint64]*member
-	ending  atomic.Int32
-	seated  []*member // those that are waiting in a meeting
-	orders  map[int]*order
+	members  map[uint64]*member
+	ending   atomic.Int32
+	unwaited atomic.Int32 // counts the rounds that have been started and not waited for
+	seated   []*member    // those that are waiting in a meeting
+	orders   map[int]*order
 	// tidying keeps apart those who release members, and is held across calls of CUDA.
 	tidying sync.Mutex
 

@@ -3,6 +3,7 @@ package task
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +15,15 @@ import (
 
 // proxy is the goroutine that runs MPI for a rank's tasks, on a transport of its own. It makes no call of CUDA.
 // It polls while rounds are unfinished, and otherwise sleeps.
+//
+// Where MPI allows no such goroutine, it carries only the notices of links whose data NCCL moves, within the rank's own calls.
 type proxy struct {
 	transport.Transport
 	rank *Rank
 	bell chan struct{}
+	// threadless is why it has no goroutine, or nil. Then lent keeps apart the calls that run it.
+	threadless error
+	lent       sync.Mutex
 	// stale says that some report has changed.
 	stale atomic.Bool
 
@@ -35,10 +41,10 @@ type proxy struct {
 
 // notice is the start of a packet between proxies. The counts of the sender's transfers follow, and then the cause of a stop.
 type notice struct {
-	task, order, clock uint64
-	final, begun       round
-	stopped, last      bool
-	_                  [6]byte
+	task, order, clock  uint64
+	final, begun        round
+	stopped, last, lost bool
+	_                   [5]byte
 }
 
 func (r *Rank) newProxy() (*proxy, error) {
@@ -46,8 +52,13 @@ func (r *Rank) newProxy() (*proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &proxy{Transport: t, rank: r, bell: make(chan struct{}, 1)}
+	p := &proxy{Transport: t, rank: r, threadless: r.Thread(), bell: make(chan struct{}, 1)}
 	r.proxied.Store(p)
+	if e := r.Router.Engine; p.threadless != nil {
+		e.Lock()
+		defer e.Unlock()
+		e.Lend = p.lend
+	}
 	return p, nil
 }
 
@@ -78,7 +89,9 @@ func (p *proxy) add(m *member) {
 		p.links = append(p.links, l)
 		p.stale.Store(true)
 		p.wake()
-		if !p.running {
+		if p.threadless != nil {
+			p.running = true
+		} else if !p.running {
 			p.running, p.done = true, make(chan struct{})
 			go p.run(p.done)
 		}
@@ -145,6 +158,25 @@ func (p *proxy) run(done chan struct{}) {
 	}
 }
 
+// lend runs a proxy, which may be nil, as far as it goes, unless it has a goroutine of its own. It needs the lock free.
+func (p *proxy) lend() {
+	if p == nil || p.threadless == nil || !p.lent.TryLock() {
+		return
+	}
+	defer p.lent.Unlock()
+	for moved := true; moved; {
+		links := p.refresh(nil)
+		if len(links) == 0 {
+			return
+		}
+		var err error
+		moved, _, err = p.poll(links)
+		if err != nil {
+			p.fail(err)
+		}
+	}
+}
+
 // refresh lets go of the links that it has finished with, copies the reports of the others, and appends those.
 func (p *proxy) refresh(links []*link) []*link {
 	p.rank.mu.Lock()
@@ -204,6 +236,7 @@ func (p *proxy) tell(l *link, last bool) error {
 	t, packet := &l.traffic, transport.NewPacket()
 	endpoint.Put(packet, notice{
 		task: l.m.id, order: t.mine.Order, clock: t.begun.clock, final: t.mine.Final, begun: t.begun.round, stopped: t.mine.Stopped, last: last,
+		lost: t.mine.Lost,
 	})
 	for i := range t.sends {
 		endpoint.Put(packet, uint64(t.sends[i].round))
@@ -247,7 +280,7 @@ func (m *member) file(packet *transport.Packet) {
 		sent, rest = endpoint.Get[uint64](rest)
 		l.notice.sent = append(l.notice.sent, round(sent))
 	}
-	l.heard = report{Stopped: n.stopped, Final: n.final, Order: n.order}
+	l.heard = report{Stopped: n.stopped, Final: n.final, Order: n.order, Lost: n.lost}
 	if n.stopped {
 		l.heard.cause = fault.Parse(rest)
 	}

@@ -85,11 +85,15 @@ func (m *member) start(ctx context.Context, in capture) error {
 
 func (m *member) open(in capture) {
 	m.started, m.startedIn, m.stream.open = true, in, append(m.stream.open, m)
+	m.rank.unwaited.Add(1)
 }
 
 // forget ends the host's record of a round that has been started.
 func (m *member) forget() {
 	s, is := m.stream, func(other *member) bool { return other == m }
+	if m.started {
+		m.rank.unwaited.Add(-1)
+	}
 	m.started, s.open, s.unlaunched = false, slices.DeleteFunc(s.open, is), slices.DeleteFunc(s.unlaunched, is)
 	m.resumeWaits()
 }

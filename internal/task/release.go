@@ -42,6 +42,7 @@ func (m *member) drop() {
 
 // Tidy implements group.Tasks. Its errors are those of a dead context, which every other call reports.
 func (r *Rank) Tidy() {
+	r.proxied.Load().lend()
 	if r.ending.Load() == 0 || !r.tidying.TryLock() {
 		return
 	}
@@ -215,6 +216,7 @@ func (r *Rank) Leave(failure error) {
 		cause = fault.New(fault.ErrAborted, "it has failed: %v", failure)
 	}
 	cause = fault.At(r.Router.Rank, cause)
+	defer r.proxied.Load().lend()
 	if failure == nil {
 		for _, m := range r.all() {
 			m.outlastForeign()
@@ -263,6 +265,7 @@ func (r *Rank) Detach() error {
 	}
 	if p := r.proxied.Load(); p != nil {
 		errs = append(errs, gpu.Poll(context.Background(), func() (bool, error) {
+			p.lend()
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			return !p.running, nil

@@ -112,6 +112,7 @@ func word(a gpu.Addr) *atomic.Uint32 { return (*atomic.Uint32)(a.Host) }
 
 // Failure implements gpu.Watcher.
 func (s *stream) Failure() error {
+	defer s.rank.proxied.Load().lend()
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
 	for _, m := range s.members {
@@ -129,6 +130,7 @@ func (s *stream) Broken(err error) {
 
 // Progress implements gpu.Watcher.
 func (s *stream) Progress() {
+	s.rank.proxied.Load().lend()
 	if e := s.rank.Router.Engine; e.TryLock() { // or else another goroutine is at it
 		e.Unlock()
 		_, _ = e.Test(func() bool { return false }) // its calls report their own errors
@@ -178,6 +180,15 @@ func (s *stream) abort(err error) {
 		if !m.running() {
 			continue
 		}
+		if m.awaitsNCCL(round(m.queued.Load())) || m.nccl != nil && len(m.foreign) > 0 {
+			m.nccl.Abort(err)
+		}
+	}
+	for _, m := range s.members {
+		if !m.running() {
+			continue
+		}
+		m.report.Lost = m.nccl != nil && m.nccl.Err() != nil
 		m.publish(m.team.completed(), s.err)
 		for _, mate := range m.meeting.members {
 			if mate.running() {

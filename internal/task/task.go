@@ -4,10 +4,12 @@ import (
 	"context"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
 	"github.com/ferrycomm/ferry/internal/sched"
 	"github.com/ferrycomm/ferry/internal/transport"
 )
@@ -29,6 +31,9 @@ type member struct {
 	meeting *meeting
 	team    *team
 	links   []*link
+	// nccl, if not nil, moves the data of some links.
+	nccl     *ncclcomm.Comm
+	failedAt time.Duration // when that was first seen to have failed
 	// messages is all of the round's, in order of their phases.
 	messages []*message
 	page     page
@@ -90,6 +95,7 @@ func (t *Task) Queue(ctx context.Context, name string, part Part) error {
 	if m.closed {
 		return fault.In(name, fault.Closed("task"))
 	}
+	defer m.rank.proxied.Load().lend()
 	return m.blame(name, m.queueOrCapture(ctx, part))
 }
 
@@ -203,6 +209,7 @@ func (m *member) close() (err error) {
 		return gpu.ReleaseFunc(m.drop)
 	})
 	m.drop()
+	m.rank.proxied.Load().lend()
 	return err
 }
 

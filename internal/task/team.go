@@ -23,12 +23,13 @@ type team struct {
 	rivals  int // the teams in its context, itself among them
 }
 
-// step is a launch or, if it has values, a wait for those.
+// step is a launch or, if it has values, a wait for those or, if it has transfers, a group of NCCL's.
 type step struct {
-	values []uintptr
-	reset  bool
-	kernel uintptr
-	grid   driver.Grid
+	transfers []driver.Transfer
+	values    []uintptr
+	reset     bool
+	kernel    uintptr
+	grid      driver.Grid
 	// In a foreign graph, the first launch takes the argument that counts its rounds.
 	argument, foreignArgument []byte
 }
@@ -42,6 +43,8 @@ func (t *team) launch(on *gpu.Stream, foreign bool) (err error) {
 		switch s := &t.steps[i]; {
 		case s.values != nil:
 			err = c.AwaitValues(on.Handle(), s.values, s.reset)
+		case s.transfers != nil:
+			err = t.leader().nccl.Queue(on.Handle(), s.transfers)
 		case foreign && s.foreignArgument != nil:
 			err = c.Launch(on.Handle(), s.kernel, s.grid, s.foreignArgument)
 		default:
@@ -79,6 +82,8 @@ type phase struct {
 	sending, receiving *launch
 	// The stream waits for the values in ready and posted between the launches, and for those in done after them. It resets all but the posted.
 	ready, posted, done []uintptr
+	// NCCL runs these between the launches, before those waits.
+	transfers []driver.Transfer
 }
 
 // launch is what the kernel of a round is to do.
@@ -129,9 +134,9 @@ func (t *team) addPhase(number int) error {
 			switch {
 			case x.phase != number:
 			case x.sending:
-				sends, split = append(sends, x), split || x.buffer != nil
+				sends, split = append(sends, x), split || x.buffer != nil || x.way == byNCCL
 			default:
-				recvs, split = append(recvs, x), split || x.way.waitsForValue()
+				recvs, split = append(recvs, x), split || x.way.waitsForValue() || x.way == byNCCL
 			}
 		}
 	}
@@ -151,11 +156,17 @@ func (t *team) addPhase(number int) error {
 	for _, x := range recvs {
 		x.way.recv(&p, x)
 	}
+	if m := t.leader(); p.transfers != nil && !slices.ContainsFunc(m.messages, func(x *message) bool { return x.way == byNCCL && x.phase > number }) {
+		p.receiving.lastSignals = append(p.receiving.lastSignals, m.deliveredFlag())
+	}
 	if split {
 		// A kernel has to say that the round has begun, before the stream can wait in it.
 		if err := t.addLaunch(p.sending, len(t.steps) == 0); err != nil {
 			return err
 		}
+	}
+	if p.transfers != nil {
+		t.steps = append(t.steps, step{transfers: p.transfers})
 	}
 	t.addWait(p.posted, false)
 	t.addWait(p.ready, true)

@@ -127,7 +127,7 @@ func (p *proxy) serve(l *link) (moved bool, err error) {
 		return false, err
 	}
 	last := t.discarded || t.aborted && t.mine.Stopped ||
-		t.mine.Stopped && !slices.ContainsFunc(t.sends, func(x transfer) bool { return t.mine.Final.after(x.round) }) &&
+		t.mine.Stopped && (!l.byNCCL || !t.mine.Final.after(l.m.delivered())) && !slices.ContainsFunc(t.sends, func(x transfer) bool { return t.mine.Final.after(x.round) }) &&
 			!slices.ContainsFunc(t.recvs, func(x transfer) bool { return t.mine.Final.after(x.round) })
 	changed := t.mine.Stopped != t.told.Stopped || t.mine.Final != t.told.Final || t.mine.Order != t.told.Order
 	if !t.ended && (!t.greeted || changed || last || t.begun.clock != 0) {

@@ -46,6 +46,7 @@ func (p *Process) lookAtAll(pulse bool) bool {
 				m.links[i].checkAlive()
 			}
 			m.reapForeign()
+			m.checkNCCL()
 			m.look(round(m.queued.Load()))
 		}
 		if pulse {
@@ -67,7 +68,7 @@ func (m *member) look(queued round) {
 			continue
 		}
 		switch peer := l.refresh(); {
-		case peer.Stopped && begun.after(peer.Final):
+		case peer.Stopped && begun.after(peer.Final), l.byNCCL && l.starved():
 			s.abort(peer.cause)
 		case peer.Stopped && (queued + m.replays()).after(peer.Final):
 			s.fail(peer.cause)

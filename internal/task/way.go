@@ -23,6 +23,8 @@ type message struct {
 	reason string
 	// buffer, if not nil, is Ferry's own memory that the message passes through.
 	buffer move.Path
+	// stamp is the device word that NCCL sends after the data, or receives there.
+	stamp uintptr
 	// mapping is what a receiver pulls from another process.
 	mapping move.Mapping
 }
@@ -31,6 +33,8 @@ type message struct {
 type port struct {
 	Bytes    int
 	Wordwise bool
+	// InPlace says that NCCL needs no buffer at this end.
+	InPlace bool
 	// The rank's stream waits for the first value, and the proxy for the second.
 	ValuesAt int
 	// The rank's kernels wait for the flag.
@@ -54,6 +58,7 @@ var (
 	values  way = valuesWay{}
 	posted  way = postedWay{}
 	proxied way = proxyWay{}
+	byNCCL  way = ncclWay{}
 )
 
 // wordsBytes is the most that travels as words, which halve the bandwidth.
@@ -64,6 +69,8 @@ func (x *message) choose() {
 	switch l := x.link; {
 	case l == nil:
 		x.way, x.reason = local, "the edges stay on this rank"
+	case l.byNCCL:
+		x.way, x.reason = byNCCL, l.reason
 	case l.proxied:
 		x.way, x.reason = proxied, l.reason
 	case l.teamed:

@@ -34,6 +34,7 @@ type Machine struct {
 	modules map[uintptr]string
 	kernels map[uintptr]launcher
 	graphs  map[uintptr]*graph // executable or not
+	cliques []*clique
 	waits
 	counts   Counts
 	isolated map[int]bool // by process
@@ -48,7 +49,9 @@ type Counts struct {
 	Syncs int
 	// Allocations, Streams, Events, Modules and Graphs count what is live. Imports and registrations are allocations.
 	Allocations, Streams, Events, Modules, Graphs int
-	DeviceBytes                                   int
+	// Communicators counts those of NCCL that are live, and Connections the ends that all have had.
+	Communicators, Connections int
+	DeviceBytes                int
 }
 
 var machines atomic.Uint64

@@ -148,6 +148,8 @@ func (l *roundLaunch) signal(m *Memory, first, count uint32) bool {
 			}
 		case kernels.SignalTaken:
 			word.And(^turn)
+		case kernels.SignalStamp:
+			word.Store(l.round + f.Lag)
 		default:
 			word.Store(l.round)
 		}
@@ -157,6 +159,9 @@ func (l *roundLaunch) signal(m *Memory, first, count uint32) bool {
 
 func (l *roundLaunch) await(m *Memory, first, count uint32) bool {
 	return !slices.ContainsFunc(table[kernels.Flag](m, l, l.Flags, first, count), func(f kernels.Flag) bool {
+		if f.Signal == kernels.SignalStamp {
+			return m.word(f.Address).Load() != l.round+f.Lag
+		}
 		return int32(m.word(f.Address).Load()+f.Lag-l.round) < 0
 	})
 }

@@ -38,6 +38,11 @@ func Simulate(t *testing.T, config launch.Config, body commtest.Body) error {
 	if config.Driver != nil {
 		config.Target = launch.CUDA
 	}
+	return Launch(t, config, body)
+}
+
+// Launch runs ranks as a configuration says, also under a launcher.
+func Launch(t *testing.T, config launch.Config, body commtest.Body) error {
 	return launch.Run(t.Context(), config, func(ctx context.Context, c *group.Comm) error {
 		rank := &rankT{TB: t}
 		body(ctx, rank, (*comm.Comm)(c))
@@ -63,7 +68,7 @@ func ClusterOf(t *testing.T, gpus int, places ...transport.Place) (*sim.Machine,
 	t.Cleanup(func() {
 		require.NoError(t, machine.Fault())
 		left := machine.Counts()
-		require.Zero(t, left.Allocations+left.Streams+left.Events+left.Graphs, "%+v", left)
+		require.Zero(t, left.Allocations+left.Streams+left.Events+left.Graphs+left.Communicators, "%+v", left)
 	})
 	return machine, launch.Config{
 		Ranks:  len(places),

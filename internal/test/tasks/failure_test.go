@@ -300,22 +300,27 @@ func TestAKilledRank(t *testing.T) {
 	}
 	signal.Ignore(syscall.SIGTERM) // the launcher's
 	ranktest.On(t, 3, func(s commtest.Setup) bool { return ranktest.Plain(s) && s.GPU && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		r := newRing(ctx, t, c, long)
-		require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
-		if c.Rank() != 1 {
-			r.repeat(ctx, 50, r.both)
-		}
-		require.NoError(t, c.Barrier(ctx))
-		if c.Rank() == 1 {
-			time.Sleep(50 * time.Millisecond)
-			require.NoError(t, testkit.Must(os.FindProcess(os.Getpid()))(t).Kill())
-		}
-		start := time.Now()
-		ranktest.RequireBlames(t, c.Stream().Sync(ctx), comm.ErrAborted, 1, "its process has ended")
-		fmt.Printf("rank %d was released after %v\n", c.Rank(), time.Since(start))
-		time.Sleep(time.Second) // for the other survivor
-		os.Exit(1)
+		killAndAwait(ctx, t, newRing(ctx, t, c, long), func(err error) { ranktest.RequireBlames(t, err, comm.ErrAborted, 1, "its process has ended") })
 	})
+}
+
+// killAndAwait kills rank 1 while the others have rounds queued, which check the error of their Sync and exit.
+func killAndAwait(ctx context.Context, t testing.TB, r *ring, check func(error)) {
+	c := r.c
+	require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
+	if c.Rank() != 1 {
+		r.repeat(ctx, 50, r.both)
+	}
+	require.NoError(t, c.Barrier(ctx))
+	if c.Rank() == 1 {
+		time.Sleep(50 * time.Millisecond)
+		require.NoError(t, testkit.Must(os.FindProcess(os.Getpid()))(t).Kill())
+	}
+	start := time.Now()
+	check(c.Stream().Sync(ctx))
+	fmt.Printf("rank %d was released after %v\n", c.Rank(), time.Since(start))
+	time.Sleep(time.Second) // for the other survivor
+	os.Exit(1)
 }
 
 func TestADownloadThatExpiresDoesNotSwallowAFailure(t *testing.T) {

@@ -2,8 +2,10 @@ package tasks
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
 	"github.com/ferrycomm/ferry/internal/gpu/sim"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
@@ -27,7 +30,7 @@ import (
 
 func TestMain(m *testing.M) { ranktest.Main(m) }
 
-// topology is simulated ranks, placed in a way that commtest's setups don't.
+// topology is simulated ranks, placed in a way that commtest's setups don't. Its name says if they have NCCL, and if they are threadless.
 type topology struct {
 	name  string
 	gpus  int
@@ -40,6 +43,9 @@ var topologies = []topology{
 	{"sim-processes-gpus", 16, func(rank int) (int, int) { return 0, rank }},
 	// Pairs of goroutines, two such processes on a node's GPU, and several nodes.
 	{"sim-mixed", 1, func(rank int) (int, int) { return rank / 4, rank / 2 }},
+	// Two processes on a node, with a GPU each, and NCCL between nodes.
+	{"sim-nccl", 2, func(rank int) (int, int) { return rank / 2, rank }},
+	{"sim-nccl-threadless", 1, func(rank int) (int, int) { return rank, rank }},
 }
 
 func (s topology) cluster(t *testing.T, ranks int) (*sim.Machine, launch.Config) {
@@ -48,7 +54,14 @@ func (s topology) cluster(t *testing.T, ranks int) (*sim.Machine, launch.Config)
 		node, process := s.place(rank)
 		places[rank] = transport.Place{Node: int32(node), Process: int32(process)}
 	}
-	return ranktest.ClusterOf(t, s.gpus, places...)
+	machine, config := ranktest.ClusterOf(t, s.gpus, places...)
+	if strings.Contains(s.name, "nccl") {
+		config.NCCL = func(_ int, d driver.Driver) (driver.NCCL, error) { return sim.NCCL(d), nil }
+	}
+	if strings.Contains(s.name, "threadless") {
+		config.NoThread = errors.New("MPI allows no thread")
+	}
+	return machine, config
 }
 
 // distinct leaves out the setups that give a task no way of their own.

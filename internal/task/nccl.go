@@ -1,0 +1,176 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/kernels"
+	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/sys/spin"
+)
+
+// ncclWay has NCCL move a phase's messages, in one group between the launch that packs and the one that unpacks.
+//
+// NCCL matches transfers by their order alone. So each message ends with a stamp of its task and its round, and the
+// launch that unpacks waits for the right one. Data of another task, or from a rank that has failed, then stops the
+// stream as if nothing had come, until the link's notices say why. Those still go through the proxy.
+type ncclWay struct{}
+
+const stampBytes = 4
+
+func (ncclWay) waitsForValue() bool { return false }
+func (ncclWay) String() string      { return "NCCL" }
+
+func (x *message) stampFlag() kernels.Flag {
+	return kernels.Flag{Address: uint64(x.stamp), Lag: uint32(x.m.id), Signal: kernels.SignalStamp}
+}
+
+func (ncclWay) send(p *phase, x *message) {
+	if x.buffer != nil {
+		p.sending.Add(x.buffer, x.Path)
+	}
+	p.sending.lastSignals = append(p.sending.lastSignals, x.stampFlag())
+	x.addTransfers(p)
+}
+
+func (ncclWay) recv(p *phase, x *message) {
+	if x.buffer != nil {
+		p.receiving.Add(x.Path, x.buffer)
+	}
+	p.receiving.firstWaits = append(p.receiving.firstWaits, x.stampFlag())
+	x.addTransfers(p)
+}
+
+// addTransfers adds one for both data and stamp, unless either end has its data in place.
+func (x *message) addTransfers(p *phase) {
+	data := x.Path
+	if x.buffer != nil {
+		data = x.buffer
+	}
+	add := func(addr uintptr, bytes int) {
+		p.transfers = append(p.transfers, x.m.nccl.Transfer(ncclcomm.Channel{Rank: x.Rank, Sends: x.sending}, addr, bytes))
+	}
+	start := data[0].Base.Add(data[0].Offset).Dev
+	if !x.mine.InPlace && !x.theirs.InPlace {
+		add(start, int(x.stamp-start)+stampBytes)
+		return
+	}
+	add(start, data.Bytes())
+	add(x.stamp, stampBytes)
+}
+
+// allocateStamp gives the message its stamp, at the end of its buffer if it needs one.
+func (x *message) allocateStamp() error {
+	room := (x.Path.Bytes() + stampBytes - 1) &^ (stampBytes - 1)
+	if x.mine.InPlace {
+		room = 0
+	}
+	block, err := x.m.own.Scratch(x.m.rank.Router.Pool, gpu.OnDevice, room+stampBytes)
+	if err != nil {
+		return err
+	}
+	x.stamp = block.Addr.Add(room).Dev
+	if room > 0 {
+		x.buffer = move.FlatPath(block.Addr, 0, x.Path.Bytes())
+	}
+	return nil
+}
+
+// connectNCCL has NCCL serve the links that it is meant for, or adds to their reasons why it cannot.
+func (m *member) connectNCCL(ctx context.Context, c *group.Comm) error {
+	if !ncclcomm.MeantForAny(c) {
+		return nil
+	}
+	request := ncclcomm.Request{Use: ncclcomm.ForTasks, Busy: m.rank.unwaited.Load() > 0}
+	meant := func(l *link) bool { return ncclcomm.Meant(c, c.Rank(), l.rank) }
+	for _, x := range m.messages {
+		if x.link != nil && meant(x.link) && !x.empty() {
+			request.Channels = append(request.Channels, ncclcomm.Channel{Rank: x.Rank, Sends: x.sending})
+		}
+	}
+	n, obstacle, err := ncclcomm.Connect(ctx, c, request)
+	for _, l := range m.links {
+		why := obstacle
+		if n != nil {
+			why = n.Obstacle(c.Rank(), l.rank)
+		}
+		switch {
+		case !meant(l) || !slices.ContainsFunc(l.messages, func(x *message) bool { return !x.empty() }):
+		case n != nil && why == "":
+			l.byNCCL, m.nccl = true, n
+			n.BeforeAbort(m.rank.checkAllNCCL)
+		case why != "":
+			l.reason, l.withoutNCCL = l.reason+", and "+why, why
+		}
+	}
+	return err
+}
+
+func (l *link) checkForcedNCCL() error {
+	if l.withoutNCCL == "" || l.m.rank.Router.Forced != route.NCCL {
+		return nil
+	}
+	return fault.New(fault.ErrRoute, "the nccl route is forced, but rank %d cannot reach rank %d: %s", l.m.comm.Rank(), l.rank, l.withoutNCCL)
+}
+
+// A rank that aborts its communicator loses what it has sent and its peers have yet to receive. So a member's last
+// launch that follows NCCL tells the host, which then knows whether an abort, here or at a peer, leaves a round waiting.
+
+func (m *member) deliveredFlag() kernels.Flag {
+	return kernels.Flag{Address: uint64(m.page.Dev + unsafe.Offsetof(status{}.delivered)), Signal: kernels.SignalCredit}
+}
+
+// delivered returns the latest round that has had all its transfers.
+func (m *member) delivered() round { return round(m.page.status().delivered.Load()) }
+
+// awaitsNCCL reports whether some round up to the given one has not.
+func (m *member) awaitsNCCL(queued round) bool {
+	return m.nccl != nil && (queued + m.replays()).after(m.delivered())
+}
+
+// lostGrace is how long a round has to end, on what has arrived already, once a peer has aborted NCCL.
+const lostGrace = 250 * time.Millisecond
+
+// starved reports whether that has passed. It needs the lock.
+func (l *link) starved() bool {
+	if !l.heard.Lost || !l.m.awaitsNCCL(round(l.m.queued.Load())) {
+		return false
+	}
+	l.lostAt = cmp.Or(l.lostAt, spin.Now())
+	return spin.Now()-l.lostAt > lostGrace
+}
+
+// explanation is how long notices have to say why NCCL has failed, before its own words are used.
+const explanation = 600 * time.Millisecond
+
+// checkNCCL aborts the stream of a member whose communicator has failed. It needs the lock.
+func (m *member) checkNCCL() {
+	if !m.running() || m.nccl == nil || m.report.Stopped && !m.awaitsNCCL(round(m.queued.Load())) {
+		return
+	}
+	err := m.nccl.Check()
+	if err == nil {
+		return
+	}
+	m.failedAt = cmp.Or(m.failedAt, spin.Now())
+	if m.nccl.Err() != nil || spin.Now()-m.failedAt > explanation {
+		m.stream.abort(fault.At(m.rank.Router.Rank, fault.New(fault.ErrAborted, "%w", err)))
+	}
+}
+
+// checkAllNCCL has every stream say how far it has got, before an abort lets one go on.
+func (r *Rank) checkAllNCCL() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range r.members {
+		m.checkNCCL()
+	}
+}

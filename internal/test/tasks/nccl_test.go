@@ -1,0 +1,319 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ferrycomm/ferry/buffers"
+	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/comm/commtest"
+	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/distributor"
+	"github.com/ferrycomm/ferry/internal/gpu/driver"
+	"github.com/ferrycomm/ferry/internal/gpu/sim"
+	"github.com/ferrycomm/ferry/internal/launch"
+	"github.com/ferrycomm/ferry/internal/route"
+	"github.com/ferrycomm/ferry/internal/sys/mpi"
+	"github.com/ferrycomm/ferry/internal/test/plantest"
+	"github.com/ferrycomm/ferry/internal/test/ranktest"
+	"github.com/ferrycomm/ferry/internal/test/testenv"
+	"github.com/ferrycomm/ferry/internal/test/testkit"
+	"github.com/ferrycomm/ferry/op"
+)
+
+var ncclNodes = topology{"nccl-nodes", 1, nodes.place}
+
+// forcingNCCL runs a body with that route forced: on the stand-in or, under a launcher, on the library.
+func forcingNCCL(t *testing.T, ranks int, body commtest.Body) {
+	config := launch.Config{KeepMPI: true}
+	if _, launched := mpi.Launcher(); !launched {
+		_, config = topology{"nccl", 1, oneGPU.place}.cluster(t, ranks)
+	} else if os.Getenv("NCCL_HOSTID") == "" {
+		testenv.Missing(t, "nccl", "NCCL_HOSTID does not make each process a host of its own")
+	}
+	config.Route, config.Target = route.NCCL, launch.CUDA
+	require.NoError(t, ranktest.Launch(t, config, body))
+}
+
+// One body has all that the library must do, as it takes seconds to start.
+func TestNCCLMatchesTheOracle(t *testing.T) {
+	forcingNCCL(t, 4, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		bound := 0
+		for seed := range uint64(24) {
+			k := plantest.Maker{Ctx: ctx, T: t, Comm: c, Rand: rand.New(rand.NewPCG(seed, 22))}
+			local := rand.New(rand.NewPCG(seed, uint64(c.Rank())))
+			m, p := k.AnyPlan()
+			fields, check := k.AnyFields(local, m, fmt.Sprintf("seed %d, %s", seed, m.About), []device.Space{device.CUDA})
+			task := testkit.Must(distributor.NewTask(ctx, p, fields...))(t)
+			check(run(ctx, t, c, task, local))
+			require.NotContains(t, task.String(), "host thread")
+			require.NoError(t, task.Close())
+
+			e := testkit.Must(distributor.BindAll(ctx, p, fields...))(t)
+			require.NoError(t, errors.Join(e.Do(ctx), e.PostRecvs(), e.PostSends(), e.WaitSends(ctx), e.WaitRecvs(ctx)))
+			check(2)
+			for _, message := range e.Recvs() {
+				if message.Rank != c.Rank() {
+					require.Equal(t, comm.RouteNCCL, message.Route, message.Reason)
+					bound++
+				}
+			}
+			require.NoError(t, e.Close())
+		}
+		require.Positive(t, bound)
+		for _, n := range []int{short, 300_000} {
+			r := newRing(ctx, t, c, n)
+			require.Contains(t, r.shift.String(), "NCCL")
+			r.repeat(ctx, 2, r.both)
+			r.repeat(ctx, 3, capture(ctx, t, c, r.both).Launch)
+			r.require(ctx, 5)
+			sum, x := sumTask(ctx, t, c, n)
+			require.NoError(t, sum.Enqueue(ctx))
+			require.Equal(t, slices.Repeat([]int64{int64(c.Size())}, n), testkit.Must(buffers.Download(ctx, c.Stream(), x))(t))
+		}
+		boundInAnyOrder(ctx, t, c)
+		onTwoStreams(ctx, t, c)
+	})
+}
+
+// boundInAnyOrder starts rings of one length, so that swapped data would fit.
+func boundInAnyOrder(ctx context.Context, t testing.TB, c *comm.Comm) {
+	const plans, n = 5, 3
+	var (
+		exchanges []*distributor.Exchange
+		dsts      []buffers.View[int64]
+	)
+	for i := range plans {
+		p := ranktest.Owned(distributor.FromSends(ctx, c, slices.Repeat([]int{(c.Rank() + 1) % c.Size()}, n)))(t)
+		dsts = append(dsts, vector(t, c, n, 0))
+		exchanges = append(exchanges, ranktest.Owned(distributor.Bind(ctx, p, dsts[i], vector(t, c, n, int64(i+1)), op.Sum))(t))
+	}
+	random := rand.New(rand.NewPCG(uint64(c.Rank()), 0))
+	const rounds = 6
+	for range rounds {
+		for _, i := range random.Perm(plans) {
+			require.NoError(t, exchanges[i].Start())
+		}
+		for _, i := range random.Perm(plans) {
+			require.NoError(t, exchanges[i].Wait(ctx))
+		}
+	}
+	for i, dst := range dsts {
+		require.Equal(t, slices.Repeat([]int64{int64(rounds * (i + 1))}, n), testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
+	}
+}
+
+func onTwoStreams(ctx context.Context, t testing.TB, c *comm.Comm) {
+	other := testkit.Must(c.WithStream(testkit.NewStream(t, c.Stream().Device())))(t)
+	first, second := newRing(ctx, t, c, long), newRing(ctx, t, other, long)
+	for range 5 {
+		require.NoError(t, errors.Join(first.both(ctx), second.both(ctx)))
+	}
+	second.require(ctx, 5)
+	first.require(ctx, 5)
+}
+
+func TestNCCLReleasesTheStreamsOfAClosedTaskAndStartsAgain(t *testing.T) {
+	forcingNCCL(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r := newRing(ctx, t, c, long)
+		require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
+		if c.Rank() != 1 {
+			require.NoError(t, r.both(ctx))
+		}
+		require.NoError(t, c.Barrier(ctx))
+		if c.Rank() != 1 {
+			r.stranded(ctx, r.both, comm.ErrClosed, 1, "the task is closed")
+		}
+		require.NoError(t, errors.Join(r.shift.Close(), r.count.Close(), c.Stream().Sync(ctx)))
+		r = newRing(ctx, t, c, long)
+		require.NoError(t, r.both(ctx))
+		r.require(ctx, 1)
+	})
+}
+
+// The job fails whatever happens, so ci/gpu/run looks for what the survivors print.
+func TestNCCLAndAKilledRank(t *testing.T) {
+	if !*kill {
+		t.Skip("needs -kill")
+	}
+	signal.Ignore(syscall.SIGTERM) // the launcher's
+	forcingNCCL(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		killAndAwait(ctx, t, newRing(ctx, t, c, long), func(err error) { require.ErrorIs(t, err, comm.ErrAborted) })
+	})
+}
+
+func TestNCCLIsSharedAndConnectsOnlyWhenATaskIsMade(t *testing.T) {
+	machine, config := ncclNodes.cluster(t, 3)
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		counts := func() sim.Counts {
+			require.NoError(t, errors.Join(c.Stream().Sync(ctx), c.Barrier(ctx)))
+			defer func() { require.NoError(t, c.Barrier(ctx)) }()
+			return machine.Counts()
+		}
+		var r *ring
+		for range 20 {
+			r = newRing(ctx, t, ranktest.Owned(c.Dup(ctx))(t), long)
+		}
+		before := counts()
+		require.Equal(t, 3, before.Communicators)
+		require.NoError(t, r.shift.Enqueue(ctx))
+		after := counts()
+		require.Equal(t, before.Connections, after.Connections)
+		require.Equal(t, []int{3 * 3, 0}, []int{after.Launches - before.Launches, after.Copies - before.Copies})
+
+		const n = 1 << 20
+		counted := make([]int, c.Size())
+		counted[(c.Rank()+1)%c.Size()] = n
+		p, dst, src := ranktest.Owned(distributor.FromCounts(ctx, c, counted))(t), vector(t, c, n, 0), vector(t, c, n, 1)
+		before = counts()
+		ranktest.Owned(distributor.NewTask(ctx, p, distributor.Pair(dst, src, op.Replace)))(t)
+		require.Less(t, counts().DeviceBytes-before.DeviceBytes, n, "a contiguous field takes no buffer")
+	}))
+}
+
+func TestNCCLServesThePairsThatHaveIt(t *testing.T) {
+	_, config := ncclNodes.cluster(t, 3)
+	config.NCCL = func(process int, d driver.Driver) (driver.NCCL, error) {
+		if process == 0 {
+			return nil, errors.New("no such file")
+		}
+		return sim.NCCL(d), nil
+	}
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r := newRing(ctx, t, c, long)
+		r.repeat(ctx, 3, r.both)
+		r.require(ctx, 3)
+		require.Contains(t, r.shift.String(), "a host thread")
+		require.Contains(t, r.shift.String(), "rank 0 has no NCCL (no such file)")
+		if c.Rank() != 0 {
+			require.Regexp(t, `(to 2|from 1): .* NCCL.*different nodes\W*(\n|$)`, r.shift.String())
+		}
+	}))
+}
+
+func TestWhereNCCLCannotStartAllFallBack(t *testing.T) {
+	for _, call := range []string{"NCCLNewID", "NCCLJoin", "NCCLPending", "NCCLGroup"} {
+		for _, forced := range []route.Route{route.Auto, route.NCCL} {
+			machine, config := ncclNodes.cluster(t, 3)
+			config.Route = forced
+			machine.Inject(func(process int, name string) error {
+				if name == call && process == 0 {
+					return errors.New("no network")
+				}
+				return nil
+			})
+			require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+				const why = "NCCL cannot start on rank 0 (no network)"
+				if x := vector(t, c, 1, 1); forced == route.NCCL {
+					_, taskErr := comm.AllreduceTask(ctx, c, x, x, op.Sum)
+					p := ranktest.Owned(distributor.FromSends(ctx, c, []int{(c.Rank() + 1) % c.Size()}))(t)
+					_, bindErr := distributor.Bind(ctx, p, x, x, op.Sum)
+					ranktest.RequireBlames(t, taskErr, comm.ErrRoute, 0, why)
+					ranktest.RequireBlames(t, bindErr, comm.ErrRoute, 0, why)
+					return
+				}
+				r := newRing(ctx, t, c, short)
+				require.NoError(t, r.both(ctx))
+				r.require(ctx, 1)
+				require.Contains(t, r.shift.String(), why)
+				require.Contains(t, r.count.String(), why)
+			}))
+		}
+	}
+}
+
+func TestNCCLDoesNotConnectBehindARoundThatHasOnlyStarted(t *testing.T) {
+	_, config := ncclNodes.cluster(t, 4)
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		dst, src := vector(t, c, 1, 0), vector(t, c, 1, 1)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, []int{(c.Rank() + 1) % c.Size()}))(t)
+		first := ranktest.Owned(distributor.NewTask(ctx, p, distributor.Pair(dst, src, op.Sum)))(t)
+		require.NoError(t, first.EnqueueStart(ctx))
+		back := ranktest.Owned(distributor.NewTask(ctx, p.Reverse(), distributor.Pair(dst, src, op.Sum)))(t)
+		require.Contains(t, back.String(), "started and not waited for")
+		require.NoError(t, errors.Join(first.EnqueueWait(ctx), back.Enqueue(ctx)))
+		require.Equal(t, []int64{2}, testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
+	}))
+}
+
+func TestAnErrorOfNCCLsInMidRoundReleasesAll(t *testing.T) {
+	for _, bound := range []bool{false, true} {
+		machine, config := ncclNodes.cluster(t, 3)
+		config.Route = route.NCCL
+		var broken atomic.Bool
+		machine.Inject(func(process int, name string) error {
+			// A bound round hears of a peer's failure only from NCCL.
+			if broken.Load() && (name == "NCCLGroup" && process == 1 || bound && name == "NCCLPending") {
+				return errors.New("the link is down")
+			}
+			return nil
+		})
+		require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+			r := newRing(ctx, t, c, long)
+			e := ranktest.Owned(distributor.Bind(ctx, r.plan, r.dst, r.src, op.Sum))(t)
+			require.NoError(t, errors.Join(c.Stream().Sync(ctx), c.Barrier(ctx)))
+			broken.Store(true)
+			ctx = soon(ctx, t)
+			if bound {
+				require.ErrorContains(t, e.Do(ctx), "the link is down")
+			} else {
+				require.ErrorContains(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)), "the link is down")
+			}
+		}))
+	}
+}
+
+func TestBoundExchangesByNCCLThatDisagreeOrCloseFail(t *testing.T) {
+	_, config := ncclNodes.cluster(t, 3)
+	config.Route = route.NCCL
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r := newRing(ctx, t, c, short)
+		field := distributor.Pair(r.dst, r.src, op.Sum)
+		if x := ranktest.Dense(t, c, make([]float64, short)); c.Rank() == 2 {
+			field = distributor.Pair(x.View, x.View, op.Sum)
+		}
+		_, err := distributor.BindAll(ctx, r.plan, field)
+		require.ErrorIs(t, err, comm.ErrMismatch)
+
+		lasting, closing := ranktest.Owned(distributor.Bind(ctx, r.plan, r.dst, r.src, op.Sum))(t), ranktest.Owned(distributor.Bind(ctx, r.plan, r.dst, r.src, op.Sum))(t)
+		if c.Rank() == 1 {
+			require.NoError(t, closing.Close())
+		} else {
+			ranktest.RequireBlames(t, closing.Do(soon(ctx, t)), comm.ErrClosed, 1, "exchange")
+		}
+		require.NoError(t, lasting.Do(ctx))
+		r.requireShifted(ctx, 1)
+	}))
+}
+
+func TestTuningTimesNCCL(t *testing.T) {
+	machine, config := ncclNodes.cluster(t, 2)
+	var groups atomic.Int32
+	machine.Inject(func(_ int, name string) error {
+		if name == "NCCLGroup" {
+			groups.Add(1)
+		}
+		return nil
+	})
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		dst, src := vector(t, c, 1, 0), vector(t, c, 1, 7)
+		for _, option := range []distributor.Option{{}, distributor.WithTuning()} {
+			require.NoError(t, c.Barrier(ctx))
+			require.Zero(t, groups.Load())
+			p := ranktest.Owned(distributor.FromSends(ctx, c, []int{1 - c.Rank()}, option))(t)
+			require.NoError(t, ranktest.Owned(distributor.Bind(ctx, p, dst, src, op.Sum))(t).Do(ctx))
+		}
+		require.Greater(t, groups.Load(), int32(10))
+		require.Equal(t, []int64{14}, testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
+	}))
+}
