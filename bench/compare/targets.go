@@ -14,6 +14,8 @@ var (
 	alltoall        = peer{"CUDA-aware MPI_Alltoall", "mpi", "aware"}
 	mirrors         = peer{"MPI_Alltoall on host mirrors", "mpi", "mirrors"}
 	cudaQueued      = peer{"CUDA by hand", "cuda", "queued"}
+	ncclQueued      = peer{"NCCL by hand", "nccl", "queued"}
+	ncclGraph       = peer{"NCCL by hand", "nccl", "graph"}
 	cudaGraph       = peer{"CUDA by hand", "cuda", "graph"}
 )
 
@@ -94,6 +96,8 @@ var comparisons = []comparison{
 	{title: "GPU, tasks in one context", of: gpuGoroutines + tasks, measure: taskTimes, goal: atMost(2)},
 	{title: "GPU, tasks in one context", of: gpuGoroutines + tasks, measure: hostDriven, goal: atMost(1)},
 	{title: "GPU, tasks between processes", of: gpuProcesses + tasks, measure: hostDriven, goal: atMost(1)},
+	{title: "GPU, tasks by NCCL, queued", of: `cuda \d+ processes nccl task/\w+/queued/.*`, measure: timeOf(ncclQueued), goal: atMost(1.1)},
+	{title: "GPU, tasks by NCCL, in a graph", of: `cuda \d+ processes nccl task/\w+/graph/.*`, measure: timeOf(ncclGraph), goal: atMost(1.1)},
 	{title: "GPU, queuing behind a 20 ms kernel", of: gpuProcesses + `task/ring-behind/queued/.*`, measure: microseconds, goal: atMost(30)},
 	{title: "GPU, queuing a task", of: `cuda .* ` + tasks, measure: allocations, goal: atMost(0), onlyMisses: true},
 

@@ -5,10 +5,12 @@
 #   mpi, fftw, tpetra                            for the host, on the system's packages and with MPICC and MPICXX
 #   petscsf                                      for the host, on PREFIX
 #   petscsf_cuda, mpi_cuda, alltoall_transpose   for a GPU, on PREFIX
+#   nccl                                         for a GPU, on PREFIX and NCCL_HOME
 #   cub_sort, tasks                              for a GPU, with no MPI
 #
 #   BUILD       receives the programs
 #   PREFIX      holds include/ and lib/ of PETSc and of its MPI; for a GPU both are built for CUDA
+#   NCCL_HOME   holds include/ and lib/ of NCCL
 #   CUDA_HOME   the CUDA toolkit; by default that of the nvcc on PATH, or else the toolkit's standard place
 #   CUDA_ARCH   nvcc's -arch; by default that of this machine's GPU
 
@@ -38,7 +40,7 @@ cuda_include = $(addprefix -isystem ,$(dir $(firstword $(wildcard $(cuda_roots:=
 on_prefix = -L$(prefix)/lib -Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(prefix)/lib $(LDFLAGS) -lmpi -lm
 on_cuda = $(on_prefix) -L$(cuda_lib) -Wl,-rpath,$(cuda_lib) -lcudart -lstdc++
 
-programs := mpi fftw tpetra petscsf petscsf_cuda mpi_cuda alltoall_transpose cub_sort tasks
+programs := mpi fftw tpetra petscsf petscsf_cuda mpi_cuda alltoall_transpose nccl cub_sort tasks
 .PHONY: $(programs)
 $(programs): %: $(out)/%
 
@@ -86,6 +88,10 @@ $(out)/mpi_cuda: $(call prefix_objects,$(by_hand) $(exchanges) memory_cuda)
 
 $(out)/alltoall_transpose: $(call prefix_objects,alltoall_transpose harness memory_cuda)
 	$(CC) -o $@ $^ $(on_cuda)
+
+$(out)/prefix/nccl.o: NVCCFLAGS += -isystem $(NCCL_HOME)/include
+$(out)/nccl: $(call prefix_objects,nccl harness memory_cuda)
+	$(CC) -o $@ $^ $(NCCL_HOME)/lib/libnccl.so.2 -Wl,-rpath,$(NCCL_HOME)/lib $(on_cuda)
 
 $(out)/cub_sort: cub_sort.cu Makefile
 	@mkdir -p $(@D)

@@ -2,13 +2,14 @@
 # logs, and bench.jsonl has those of all jobs, for bench/compare.
 
 # bench_jobs ACTION calls ACTION NAME LAUNCH RANKS PROGRAM CASES [FLAG...] for each job. LAUNCH is the plain or
-# the aware launcher, or none. Ferry's jobs come first, so that the peers compile meanwhile.
+# the aware launcher, hosts for that with ranks as NCCL needs them, or none. Ferry's jobs come first, so that the peers compile meanwhile.
 bench_jobs() {
   local n regular='^(exchange/ring|halo/cube)(-compute)?'
   local exchanges="$regular/.*/(1KiB|128KiB|8MiB)\$|$regular/(bound|basic.*)/128MiB|^exchange/random/.*/(128KiB|8MiB)\$"
   local ring='^exchange/ring/bound/(1KiB|128KiB|8MiB|128MiB)$'
   local transposes='^transpose/(pencils|phase)/(bound|in-place|aware|mirrors)/'
   local loops='^task/.*/(8B|1KiB|128KiB|8MiB|48x48x48)$' short_loops='^task/.*/(8B|1KiB|8MiB|48x48x48)$'
+  local nccl_loops='^task/ring/(queued|graph)/(1KiB|128KiB|8MiB)$'
 
   "$1" ferry-pack none 1 ferry '^pack/'
   "$1" ferry-patch none 1 ferry '^patch/.*/bound/'
@@ -34,7 +35,9 @@ bench_jobs() {
     "$1" ferry-tasks-default-$n none $n ferry "$loops"
     "$1" ferry-tasks-processes-$n plain $n ferry "$short_loops"
   done
+  "$1" ferry-nccl hosts 2 ferry "$nccl_loops" -route nccl
 
+  "$1" nccl-by-hand hosts 2 nccl "$nccl_loops"
   for n in 2 4; do "$1" petscsf-exchange-$n aware $n petscsf_cuda "$exchanges"; done
   "$1" petscsf-mesh aware 2 petscsf_cuda '^mesh/'
   "$1" mpi-staged aware 2 mpi_cuda '^exchange/ring/staged-runs/(8MiB|128MiB)'
@@ -54,7 +57,8 @@ bench_plan() {
 build_peers() {
   local prefix=${FERRY_PETSC:-${FERRY_AWARE_PREFIX:-}}
   [[ -n $prefix ]] || echo "set FERRY_PETSC to the folder with include/ and lib/ of PETSc and its MPI"
-  limited nice make -k -j 8 -C "$work/peers" PREFIX="${prefix:+$(realpath "$prefix")}" BUILD="$work" "${bench_programs[@]}"
+  limited nice make -k -j 8 -C "$work/peers" PREFIX="${prefix:+$(realpath "$prefix")}" NCCL_HOME="$(nccl_home)" BUILD="$work" \
+    "${bench_programs[@]}"
 }
 
 # bench_job NAME LAUNCH RANKS PROGRAM CASES [FLAG...] keeps the results that it got, even if it then fails.
@@ -65,7 +69,11 @@ bench_job() {
     *.py) command=(python3 "$work/peers/$4") ;;
   esac
   command+=(-time "${FERRY_BENCH_TIME:-100ms}" -run "${FERRY_BENCH_RUN:-$5}" "${@:6}")
-  if [[ $2 == none ]]; then limited "${command[@]}"; else launch "$2" "$3" "${command[@]}"; fi >"$out" || status=$?
+  case $2 in
+    none) limited "${command[@]}" ;;
+    hosts) as_hosts aware "$3" "${command[@]}" ;;
+    *) launch "$2" "$3" "${command[@]}" ;;
+  esac >"$out" || status=$?
   grep -av '^{"' "$out"
   grep -a '^{"' "$out" | tee -a "$logs/bench.jsonl" >"$logs/$1.jsonl"
   return $status

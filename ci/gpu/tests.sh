@@ -82,8 +82,9 @@ stage_sanitizer() {
 # with_flags COMMAND... gives each stream a hardware queue, so that the tests of tasks also force flags.
 with_flags() { CUDA_DEVICE_MAX_CONNECTIONS=32 "$@"; }
 
+# kill_a_rank TEST RUNNER
 kill_a_rank() {
-  only=Killed run_tests internal/test/tasks gpu,mpi "$skip_off_gpu" killing 2>&1 | tee "$work/killed"
+  only=$1 run_tests internal/test/tasks gpu,mpi "$skip_off_gpu" "$2" 2>&1 | tee "$work/killed"
   (($(grep -c 'was released after' "$work/killed") == 2))
 }
 
@@ -95,5 +96,5 @@ stage_tasks() {
   local package=internal/test/tasks
   step tasks-flags with_flags run_tests $package gpu "$skip_off_gpu" limited
   only='FarAhead|ManyReplays' step tasks-long with_flags run_tests $package gpu "$skip_off_gpu" at_length
-  step tasks-killed kill_a_rank
+  step tasks-killed kill_a_rank TestAKilled killing
 }

@@ -35,8 +35,8 @@ func newBenchFlags(f *flag.FlagSet) *benchFlags {
 	f.IntVar(&b.launch.Ranks, "ranks", 2, "`number` of goroutine ranks, when no launcher starts the program")
 	f.Func("device", "`kind` of device: auto, cpu or cuda (default FERRY_DEVICE, or auto)",
 		oneOf(&b.launch.Target, comm.TargetAuto, comm.TargetCPU, comm.TargetCUDA))
-	f.Func("route", "`route` to force: auto, direct, aware or staged (default FERRY_ROUTE, or auto)",
-		oneOf(&b.launch.Route, comm.RouteAuto, comm.RouteDirect, comm.RouteAware, comm.RouteStaged))
+	f.Func("route", "`route` to force: auto, direct, aware, staged or nccl (default FERRY_ROUTE, or auto)",
+		oneOf(&b.launch.Route, comm.RouteAuto, comm.RouteDirect, comm.RouteAware, comm.RouteStaged, comm.RouteNCCL))
 	f.Func("run", "run only the cases whose SUITE/CASE/MODE/SIZE has a match of `regexp`", func(text string) (err error) {
 		b.config.Filter, err = regexp.Compile(text)
 		return err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/internal/launch"
-	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/tool/diagnose"
 )
 
@@ -19,7 +18,7 @@ func init() {
 	commands["info"] = command{
 		summary: "shows what a job gets: its GPUs, MPI, cores and routes, and what would be faster",
 		define: func(f *flag.FlagSet) action {
-			d := newDiagnoseFlags(f, "`route` to force: auto, direct, aware or staged (default FERRY_ROUTE, or auto)", "print the report as a line of JSON")
+			d := newDiagnoseFlags(f, "`route` to force: auto, direct, aware, staged or nccl (default FERRY_ROUTE, or auto)", "print the report as a line of JSON")
 			f.BoolVar(&d.config.All, "all", false, "try every pair and show every rank, even in a job of more than 16")
 			return d.action(d.info)
 		},
@@ -27,7 +26,7 @@ func init() {
 	commands["check"] = command{
 		summary: "moves and verifies data on every route that this machine offers",
 		define: func(f *flag.FlagSet) action {
-			d := newDiagnoseFlags(f, "check only this `route`, which must be on offer: auto, direct, aware or staged", "print a line of JSON for each case")
+			d := newDiagnoseFlags(f, "check only this `route`, which must be on offer: auto, direct, aware, staged or nccl", "print a line of JSON for each case")
 			return d.action(d.check)
 		},
 	}
@@ -50,7 +49,7 @@ func newDiagnoseFlags(f *flag.FlagSet, routeUsage, jsonUsage string) *diagnoseFl
 		l.Target = launch.Target(target)
 		return err
 	})
-	f.Func("route", routeUsage, oneOf(&l.Route, route.Auto, route.Direct, route.Aware, route.Staged))
+	f.Func("route", routeUsage, oneOf(&l.Route, launch.ForcedRoutes...))
 	f.DurationVar(&d.config.Timeout, "timeout", time.Minute, "fail if one step, such as starting MPI, takes longer than this `duration`")
 	f.BoolVar(&d.json, "json", false, jsonUsage)
 	return d

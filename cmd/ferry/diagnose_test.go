@@ -60,7 +60,8 @@ func TestCheckSaysWhatItMovedAndWhatItCouldNot(t *testing.T) {
 	status, stdout, stderr := runLine(t, "check -device cpu")
 	require.Zero(t, status, stderr)
 	assert.Regexp(t, `\nall +cuda +not on offer: (no GPU|the device is the CPU)`, stdout)
-	assert.Contains(t, stdout, "\naware   all     not on offer: goroutine ranks have no MPI\nstaged  host    ok: 8 cases, on up to 2 pairs\n\nok: all 32 cases\n")
+	assert.Contains(t, stdout, "\naware   all     not on offer: goroutine ranks have no MPI\nstaged  host    ok: 8 cases, on up to 2 pairs\nnccl    all     not on offer: ")
+	assert.Contains(t, stdout, "\n\nok: all 32 cases\n")
 }
 
 func TestCheckFailsOnCorruptedData(t *testing.T) {

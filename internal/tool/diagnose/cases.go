@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/device"
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/op"
 )
 
@@ -42,10 +43,12 @@ type trial struct {
 	views []buffers.View[uint64]
 }
 
-var operations = []struct {
+type operation struct {
 	name string
 	run  func(*trial, context.Context) error
-}{
+}
+
+var operations = []operation{
 	{"bound", (*trial).bound},
 	{"unbound", (*trial).unbound},
 	{"message", (*trial).message},
@@ -54,7 +57,10 @@ var operations = []struct {
 
 // cases runs each operation at each size. It is collective.
 func (k *checker) cases(ctx context.Context, s *stretch) error {
-	limits := router(s.c).Limits
+	limits, operations := router(s.c).Limits, operations
+	if router(s.c).Forced == route.NCCL {
+		operations = ncclOperations
+	}
 	s.salt = group.Mix(uint64(router(s.c).Forced), uint64(s.space))
 	for _, size := range []struct {
 		name  string

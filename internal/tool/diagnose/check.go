@@ -26,7 +26,7 @@ func Check(ctx context.Context, config Config, emit func([]Result) error, end fu
 		if err := k.world(ctx, route.Auto); err != nil {
 			return err
 		}
-		for _, r := range []route.Route{route.Direct, route.Aware, route.Staged} {
+		for _, r := range []route.Route{route.Direct, route.Aware, route.Staged, route.NCCL} {
 			if k.wanted(r) {
 				if err := k.world(ctx, r); err != nil {
 					return err
@@ -207,6 +207,16 @@ func (k *checker) route(ctx context.Context, c *comm.Comm, o *offer, r route.Rou
 		lacking = o.unaware
 	case r == route.Aware: // for host data it is the staged route
 		lacking, spaces = o.noGPU, []device.Space{device.CUDA}
+	case r == route.NCCL:
+		lacking, spaces = o.noGPU, []device.Space{device.CUDA}
+		if err := k.do(ctx, "starting NCCL", func(ctx context.Context) (err error) {
+			if lacking == nil {
+				lacking, err = tryNCCL(ctx, c, o.senders)
+			}
+			return err
+		}); err != nil {
+			return err
+		}
 	}
 	if lacking != nil {
 		return k.report(c, Result{Route: r.String(), Status: Skipped, Reason: lacking.Error()})

@@ -36,18 +36,21 @@ func TestWhatIsOnOfferIsCheckedAndTheRestExplained(t *testing.T) {
 		passed  int
 		skipped map[string]string
 	}{
-		"everything": {cluster{ranks: 3, perNode: 3, gpus: 2, aware: true}, 8 * 13, nil},
-		"two nodes": {cluster{ranks: 3, perNode: 2, gpus: 2}, 8 * 12, map[string]string{
+		"everything": {cluster{ranks: 3, perNode: 3, gpus: 2, aware: true}, 8*13 + 6, nil},
+		"two nodes": {cluster{ranks: 3, perNode: 2, gpus: 2}, 8*12 + 6, map[string]string{
 			"direct/host": apart, "direct/pinned": apart, "direct/cuda": apart + ", and goroutine ranks have no MPI",
 			"aware": "0: goroutine ranks have no MPI",
 		}},
-		"hidden GPUs": {cluster{ranks: 2, perNode: 2, gpus: 2, aware: true, hide: true, noIPC: true}, 8 * 13, nil},
+		"hidden GPUs": {cluster{ranks: 2, perNode: 2, gpus: 2, aware: true, hide: true, noIPC: true}, 8 * 13, map[string]string{
+			"nccl": "0: the nccl route is forced, but rank 0 cannot reach rank 1: rank 0 has no NCCL (no such file)",
+		}},
 		"no GPU": {cluster{ranks: 2, perNode: 2, aware: true}, 8 * 4, map[string]string{
 			"pinned": "0: no GPU: the driver sees none", "cuda": "0: no GPU: the driver sees none", "aware": "0: no GPU: the driver sees none",
+			"nccl": "0: no GPU: the driver sees none",
 		}},
 		"one rank": {cluster{ranks: 1, perNode: 1, gpus: 1}, 8 * 3, map[string]string{
 			"auto": "0: there is only one rank", "direct": "0: there is only one rank",
-			"aware": "0: there is only one rank", "staged": "0: there is only one rank",
+			"aware": "0: there is only one rank", "staged": "0: there is only one rank", "nccl": "0: there is only one rank",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -62,6 +62,7 @@ type account struct {
 	NoGPU        string
 	Ordinal      int // -1 for the CPU
 	MPI          MPI
+	NCCL         NCCL
 	Routes       []Route // to this rank, each with one pair
 	Slurm        bool
 	RDMA         bool    // the node has such a network
@@ -76,7 +77,7 @@ func (j *job) account(ctx context.Context, c *comm.Comm) (a account, err error) 
 		a.VisibleValue = &value
 	}
 	adapters, _ := os.ReadDir("/sys/class/infiniband") // without the folder there are none
-	a.RDMA = len(adapters) > 0
+	a.RDMA, a.NCCL = len(adapters) > 0, describeNCCL(c)
 	a.Inventory, err = j.inventory(c)
 	if err != nil {
 		a.NoGPU = noGPU(err)
@@ -203,7 +204,7 @@ func gather(ctx context.Context, c *comm.Comm, mine account) ([]account, error) 
 
 // report puts the accounts together.
 func (j *job) report(world *route.Router, all []account) *Report {
-	r := &Report{Version: Build(), Launch: "goroutines", MPI: all[0].MPI}
+	r := &Report{Version: Build(), Launch: "goroutines", MPI: all[0].MPI, NCCL: all[0].NCCL}
 	if l, _ := mpi.Launcher(); j.launched() {
 		r.Launch, r.Launcher = "processes", l.Name
 	} else {

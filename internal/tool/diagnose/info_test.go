@@ -205,10 +205,11 @@ func TestALowerThreadLevelIsAdvisedOnlyWhereItMayBringUCX(t *testing.T) {
 func TestTheJSONKeepsItsFormat(t *testing.T) {
 	r, _ := pair()
 	r.Forced, r.MPI.Mpirun, r.MPI.Error, r.Nodes[0].NoGPU, r.Ranks[1].MPI = "direct", "mpirun", "none", "why", &MPI{Name: "other"}
-	r.MPI.PML = "ucx"
+	r.MPI.PML, r.NCCL = "ucx", NCCL{"2.28.9", "why"}
 	text, err := json.Marshal([]any{r, Result{"staged", "host", "bound", "small", 8, 2, Failed, "why"}})
 	require.NoError(t, err)
 	assert.JSONEq(t, `[{
+		"nccl": {"version": "2.28.9", "error": "why"},
 		"version": {"ferry": "v1.2.3", "go": "go1.25.0", "platform": "linux/amd64", "cgo": true},
 		"launch": "processes", "launcher": "srun", "forced": "direct",
 		"mpi": {"name": "MPICH 4.3", "path": "/lib/libmpi.so.12", "abi": "mpich", "mpirun": "mpirun", "error": "none",

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -21,7 +22,7 @@ import (
 type cluster struct {
 	ranks, perNode, gpus int
 	aware                bool
-	// hide shows each rank only its own GPU, and noIPC makes every mapping fail.
+	// hide shows each rank only its own GPU, and noIPC makes every mapping fail, and takes NCCL away.
 	hide, noIPC bool
 }
 
@@ -89,7 +90,13 @@ func (k cluster) config(t *testing.T) (Config, *complaints) {
 		Ranks: k.ranks, Goroutines: true, Target: launch.AutoTarget,
 		Limits: &route.Limits{Inline: 48, HostSlot: 64, DeviceSlot: 128, StagedChunk: 80, AwareChunk: 112, Bulk: 400, Tags: 4, SmallReduction: 64},
 		Driver: func(process int) driver.Driver { return drivers[process] },
-		Copy:   func(dst, src gpu.Addr, bytes int) { machine.Transfer(dst.Host, src.Host, dst.Dev, src.Dev, bytes) },
+		NCCL: func(_ int, d driver.Driver) (driver.NCCL, error) {
+			if k.noIPC {
+				return nil, errors.New("no such file")
+			}
+			return sim.NCCL(d.(*listed).Driver), nil
+		},
+		Copy: func(dst, src gpu.Addr, bytes int) { machine.Transfer(dst.Host, src.Host, dst.Dev, src.Dev, bytes) },
 		Place: func(rank int, _ transport.Place) transport.Place {
 			return transport.Place{Node: int32(rank / k.perNode), Process: int32(rank), Aware: k.aware}
 		},

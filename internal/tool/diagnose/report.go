@@ -9,7 +9,9 @@ type Report struct {
 	// Forced is the route that is forced, if any.
 	Forced string `json:"forced,omitempty"`
 	// MPI is that of rank 0, or for goroutine ranks the one that a job would load.
-	MPI    MPI      `json:"mpi"`
+	MPI MPI `json:"mpi"`
+	// NCCL is that of rank 0.
+	NCCL   NCCL     `json:"nccl"`
 	Nodes  []Node   `json:"nodes"`
 	Ranks  []Rank   `json:"ranks"`
 	Routes []Route  `json:"routes"`
@@ -34,6 +36,12 @@ type MPI struct {
 	// PML is the layer that Open MPI sends messages by, such as "ucx" or "ob1".
 	PML  string `json:"pml,omitempty"`
 	CUDA *CUDA  `json:"cuda,omitempty"`
+}
+
+// NCCL is the version of that library, or why there is none.
+type NCCL struct {
+	Version string `json:"version,omitempty"`
+	Error   string `json:"error,omitempty"`
 }
 
 // CUDA says whether an MPI takes device pointers.
@@ -86,7 +94,7 @@ type Rank struct {
 type Route struct {
 	// Memory is "host" or "cuda", at both ends.
 	Memory string `json:"memory"`
-	// Route is "self", "direct", "aware" or "staged", or "none" if the forced route cannot work.
+	// Route is "self", "direct", "aware", "staged" or "nccl", or "none" if the forced route cannot work.
 	Route    string `json:"route"`
 	Reason   string `json:"reason"`
 	SameNode bool   `json:"same_node"`

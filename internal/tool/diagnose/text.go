@@ -77,6 +77,11 @@ func (t *text) heading() {
 			t.line("\t%s", strings.Join(m.CUDA.Evidence, ", and "))
 		}
 	}
+	if t.NCCL.Error != "" {
+		t.line("NCCL:\t%s", wrap("none: "+t.NCCL.Error, "\n\t"))
+	} else {
+		t.line("NCCL:\t%s", t.NCCL.Version)
+	}
 }
 
 // nodes shows each node and its ranks. In a large job, one stands for all that are like it.
