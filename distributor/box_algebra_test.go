@@ -17,6 +17,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/test/testkit"
 	"github.com/ferrycomm/ferry/layout"
 	"github.com/ferrycomm/ferry/pack"
+	"github.com/ferrycomm/ferry/patch"
 	"github.com/ferrycomm/ferry/transpose"
 )
 
@@ -25,7 +26,7 @@ func TestPlansDerivedFromGridsMatchTheOracle(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+2**seeds; seed++ {
 			k := plantest.Maker{Ctx: ctx, T: t, Comm: c, Rand: rand.New(rand.NewPCG(seed, 9))}
 			local := rand.New(rand.NewPCG(seed, uint64(c.Rank())))
-			m, p := k.Grid()
+			m, p := []func() (plantest.Model, *distributor.Plan){k.Grid, k.Grid, k.Patches}[seed%3]()
 			for range 2 {
 				if k.Rand.IntN(2) == 0 {
 					m, p = k.Restricted(m, p)
@@ -93,5 +94,23 @@ func TestAFaceOfAHaloStaysOneBox(t *testing.T) {
 		face.Start[0] = c.Rank()
 		_, err := whole.RestrictSrcBoxes(ctx, face)
 		ranktest.RequireBlames(t, err, comm.ErrInvalid, 1, "box 0 is {Start:[1 0 0] Extent:[42 42 1]}, which is not within the shape [42 42 42]")
+	})
+}
+
+func TestRestrictingPatchesListsOnlyWhatItKeeps(t *testing.T) {
+	ranktest.On(t, 2, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		const n = 1 << 14
+		set := patch.Set{
+			Shape: []int{2 * n, n, n}, Ranks: []int{0, 1}, Ghosts: []int{1, 0, 0},
+			Blocks: []layout.Block{{Start: []int{0, 0, 0}, Extent: []int{n, n, n}}, {Start: []int{n, 0, 0}, Extent: []int{n, n, n}}},
+		}
+		fill := ranktest.Owned(patch.Fill(ctx, c, set))(t)
+		ghost, cell := (n+1)*n*n+5, n*n+5
+		if c.Rank() == 1 {
+			ghost, cell = 5, n*n*n+5
+		}
+		one := ranktest.Owned(fill.RestrictDst(ctx, []int{ghost, 2 * n * n}))(t)
+		require.Equal(t, []distributor.Edge{{Dst: ghost, Rank: next(c), Src: cell}}, testkit.Must(one.Edges(ctx))(t))
+		require.Equal(t, 1, ranktest.Owned(one.Then(ctx, fill.Reverse()))(t).Recvs()[0].Count)
 	})
 }

@@ -32,13 +32,6 @@ func (x boxEdges) far() boxes.Box {
 	return far
 }
 
-// ofBoxes reports whether all ranks' edges of a plan are in boxes of its arrays. It is collective.
-func (b builder) ofBoxes(ctx context.Context, p exchange.Plan) (bool, error) {
-	all := !slices.ContainsFunc(p.Dst().Links, func(l exchange.Link) bool { return l.Axes == nil })
-	err := plan.Tally(ctx, b.Builder, &all, func(x, y bool) bool { return x && y })
-	return all, err
-}
-
 // boxArrivals is arrivals for a plan of boxes.
 func (b builder) boxArrivals(ctx context.Context, p exchange.Plan) (all []boxEdges, err error) {
 	var shapes []coll.Message

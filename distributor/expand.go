@@ -79,7 +79,7 @@ func (b builder) expand(ctx context.Context, p *Plan, rest func(context.Context,
 			return err
 		}
 		if boxes { // several boxes in a link are not in combining order, which lists have to be
-			if err := b.relist(ctx, base, func(edge) bool { return true }); err != nil {
+			if err := b.relist(ctx, base); err != nil {
 				return err
 			}
 			base = b.Between(b.Src, b.Dst)

@@ -95,3 +95,13 @@ func (b builder) affordArrivals(ctx context.Context, p exchange.Plan) ([]edge, e
 	}
 	return b.arrivals(ctx, p)
 }
+
+// relist makes both ends as lists of a plan's edges.
+func (b builder) relist(ctx context.Context, p exchange.Plan) error {
+	b.endsLike(p)
+	edges, err := b.affordArrivals(ctx, p)
+	if err != nil {
+		return err
+	}
+	return b.connect(ctx, edges)
+}

@@ -7,6 +7,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/boxes"
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/keys"
+	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/plan"
 )
 
@@ -14,8 +16,8 @@ import (
 // that reach the given destination slots. It is collective. In a shape of several
 // axes, slots count in row-major order.
 //
-// If p is made of boxes, as halos and transposes are, the cost follows their number and that
-// of the slots. So is the result, unless the slots are too scattered for that to pay.
+// If p is made of boxes, as halos, transposes and patches are, the cost follows their number and that
+// of the slots. The result is of boxes too, unless p is from package patch or the slots are too scattered.
 func (p *Plan) RestrictDst(ctx context.Context, slots []int) (*Plan, error) {
 	return p.restrict(ctx, "RestrictDst", false, bySlots(slots))
 }
@@ -36,10 +38,10 @@ func (p *Plan) RestrictSrcBoxes(ctx context.Context, kept ...Box) (*Plan, error)
 	return p.restrict(ctx, "RestrictSrcBoxes", true, byBoxes(kept))
 }
 
-// selection is some slots of an end, in the form for each kind of plan.
+// selection is some slots of an end, as a caller has named them: either listed and ascending, or in disjoint boxes.
 type selection struct {
-	has    func(slot int) bool
-	region func() boxes.List // of disjoint boxes
+	slots  []int
+	region *boxes.List
 }
 
 // selector checks a caller's argument against an end.
@@ -51,16 +53,14 @@ func bySlots(slots []int) selector {
 		if i := slices.IndexFunc(slots, func(slot int) bool { return slot < 0 || slot >= n }); i >= 0 {
 			return selection{}, plan.NoSuchSlot(i, slots[i], n)
 		}
-		kept := distinct(slots)
-		has := func(slot int) bool {
-			_, found := slices.BinarySearch(kept, slot)
-			return found
-		}
-		return selection{has, func() boxes.List { return boxes.Cover(kept, e.Shape) }}, nil
+		return selection{slots: distinct(slots)}, nil
 	}
 }
 
-func distinct(slots []int) []int { return slices.Compact(slices.Sorted(slices.Values(slots))) }
+func distinct(slots []int) []int {
+	sorted, _ := keys.Sorted(slots, false)
+	return slices.Compact(sorted)
+}
 
 func byBoxes(kept []Box) selector {
 	return func(e *exchange.End) (selection, error) {
@@ -73,22 +73,37 @@ func byBoxes(kept []Box) selector {
 				region.Append(box)
 			}
 		}
-		var (
-			tree  boxes.Tree
-			found []int
-		)
-		tree.Build(region)
-		point := make(boxes.Box, len(e.Shape))
-		has := func(slot int) bool {
-			for axis, extent := range slices.Backward(e.Shape) {
-				point[axis] = boxes.Span{Lo: slot % extent, Hi: slot%extent + 1}
-				slot /= extent
-			}
-			found = tree.Search(found[:0], point)
-			return len(found) > 0
-		}
-		return selection{has, region.Disjoint}, nil
+		region = region.Disjoint()
+		return selection{region: &region}, nil
 	}
+}
+
+func (s selection) asBoxes(shape []int) boxes.List {
+	if s.region != nil {
+		return *s.region
+	}
+	return boxes.Cover(s.slots, shape)
+}
+
+// asSlots is collective, as a box may have more than a rank can list.
+func (b builder) asSlots(ctx context.Context, s selection, shape []int) ([]int, error) {
+	var (
+		patterns []*move.Pattern
+		count    int
+	)
+	for i := 0; s.region != nil && i < s.region.Len(); i++ {
+		box := boxOf(s.region.At(i))
+		patterns = append(patterns, move.FromBox(shape, move.Box{Start: box.Start, Extent: box.Extent, Order: identity(len(shape))}))
+		count += patterns[i].Count
+	}
+	if err := b.afford(ctx, count); err != nil || s.region == nil {
+		return s.slots, err
+	}
+	var slots []int
+	for _, p := range patterns {
+		slots = p.AppendSlots(slots, shape)
+	}
+	return distinct(slots), nil
 }
 
 func (p *Plan) restrict(ctx context.Context, name string, atSource bool, choose selector) (*Plan, error) {
@@ -106,34 +121,37 @@ func (p *Plan) restrict(ctx context.Context, name string, atSource bool, choose 
 		if atSource {
 			defer b.turn()
 		}
-		ofBoxes, err := b.ofBoxes(ctx, whole)
-		if err != nil {
-			return err
-		}
-		if !ofBoxes {
-			return b.relist(ctx, whole, func(e edge) bool { return kept.has(e.slot) })
-		}
-		b.endsLike(whole)
-		arrivals, err := b.boxArrivalsIn(ctx, whole, kept.region())
+		return b.keep(ctx, whole, kept)
+	})
+}
+
+// keep makes both ends from those of a plan's edges that reach some slots.
+func (b builder) keep(ctx context.Context, p exchange.Plan, kept selection) error {
+	b.endsLike(p)
+	f, err := b.formOf(ctx, p)
+	if err != nil {
+		return err
+	}
+	if f == ofBoxes {
+		arrivals, err := b.boxArrivalsIn(ctx, p, kept.asBoxes(b.Dst.Shape))
 		if err != nil {
 			return err
 		}
 		return b.connectBoxes(ctx, arrivals)
-	})
+	}
+	slots, err := b.asSlots(ctx, kept, b.Dst.Shape)
+	if err != nil {
+		return err
+	}
+	arrivals, err := b.arrivalsAt(ctx, p, f, slots)
+	if err != nil {
+		return err
+	}
+	return b.connect(ctx, arrivals)
 }
 
 // endsLike starts the ends of a plan that has some of p's edges.
 func (b builder) endsLike(p exchange.Plan) {
 	b.Src = &exchange.End{Shape: p.Src().Shape, Unique: p.Src().Unique}
 	b.Dst = &exchange.End{Shape: p.Dst().Shape, Unique: p.Dst().Unique}
-}
-
-// relist makes both ends as lists of those of a plan's edges that keep accepts.
-func (b builder) relist(ctx context.Context, p exchange.Plan, keep func(edge) bool) error {
-	b.endsLike(p)
-	edges, err := b.affordArrivals(ctx, p)
-	if err != nil {
-		return err
-	}
-	return b.connect(ctx, slices.DeleteFunc(edges, func(e edge) bool { return !keep(e) }))
 }

@@ -74,21 +74,22 @@ func (b builder) affordPaths(ctx context.Context, outgoing []edge, through func(
 	return b.afford(ctx, paths)
 }
 
+// compose lists all edges of the plan whose form is dearer, and those of the other that meet them.
 func (b builder) compose(ctx context.Context, first, next exchange.Plan) error {
-	firstOfBoxes, err := b.ofBoxes(ctx, first)
+	firstForm, err := b.formOf(ctx, first)
 	if err != nil {
 		return err
 	}
-	nextOfBoxes, err := b.ofBoxes(ctx, next)
+	nextForm, err := b.formOf(ctx, next)
 	var incoming, outgoing []edge
 	switch {
 	case err != nil:
-	case firstOfBoxes && nextOfBoxes:
+	case firstForm == ofBoxes && nextForm == ofBoxes:
 		return b.composeBoxes(ctx, first, next)
-	case nextOfBoxes:
-		outgoing, incoming, err = b.middleEdges(ctx, next.Reverse(), first, true)
+	case firstForm < nextForm:
+		outgoing, incoming, err = b.middleEdges(ctx, next.Reverse(), nextForm, first)
 	default:
-		incoming, outgoing, err = b.middleEdges(ctx, first, next.Reverse(), firstOfBoxes)
+		incoming, outgoing, err = b.middleEdges(ctx, first, firstForm, next.Reverse())
 	}
 	if err != nil {
 		return err
@@ -126,22 +127,16 @@ func (b builder) composeLists(ctx context.Context, incoming, outgoing []edge) er
 	return b.connect(ctx, edges)
 }
 
-// middleEdges returns the edges that reach this rank in two plans that end in the same array. If the first
-// is of boxes, it has only those that meet one of the other's. It is collective.
-func (b builder) middleEdges(ctx context.Context, p, other exchange.Plan, ofBoxes bool) (edges, others []edge, err error) {
+// middleEdges takes two plans that end in the same array. It returns the other's arrivals, and those of p that meet one. It is collective.
+func (b builder) middleEdges(ctx context.Context, p exchange.Plan, f form, other exchange.Plan) (edges, others []edge, err error) {
 	others, err = b.affordArrivals(ctx, other)
-	if err != nil {
-		return nil, nil, err
-	}
-	if !ofBoxes {
+	switch {
+	case err != nil:
+	case f == ofLists: // picking would cost more than it saves
 		edges, err = b.affordArrivals(ctx, p)
-		return edges, others, err
+	default:
+		edges, err = b.arrivalsAt(ctx, p, f, distinct(slotsOf(others)))
 	}
-	met, err := b.boxArrivalsIn(ctx, p, boxes.Cover(distinct(slotsOf(others)), p.Dst().Shape))
-	if err == nil {
-		edges, err = b.list(ctx, met, p.Dst().Shape)
-	}
-	slices.SortStableFunc(edges, func(x, y edge) int { return x.rank - y.rank })
 	return edges, others, err
 }
 

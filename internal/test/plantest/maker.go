@@ -231,7 +231,7 @@ func (k Maker) Plan() (m Model, p *distributor.Plan) {
 	case 5:
 		m, p = k.Keys()
 	case 6:
-		m, p = k.patches()
+		m, p = k.Patches()
 	default:
 		m, p = k.boxes()
 	}

@@ -104,8 +104,8 @@ func (k Maker) set(shape []int) patch.Set {
 	return gridtest.RandomSet(k.Rand, shape, k.Rand.IntN(7), k.Comm.Size())
 }
 
-// patches draws a Fill or a Copy.
-func (k Maker) patches() (Model, *distributor.Plan) {
+// Patches draws a plan from patch.Fill or patch.Copy.
+func (k Maker) Patches() (Model, *distributor.Plan) {
 	s := k.set(nil)
 	if k.Rand.IntN(2) == 0 {
 		return k.Fill(s)
