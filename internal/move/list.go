@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/kernels"
 )
@@ -22,8 +23,8 @@ type List struct {
 	// unsorted is a fold's slots in the order of its array, if these are the same ones sorted,
 	// and order is then the list of its items that goes with these.
 	unsorted, order *List
-	// shares says that these are the owners of a Share.
-	shares bool
+	// groups, if not nil, says that these are the owners of a Share, and has its items as the host sums them.
+	groups *elem.Groups
 
 	// resident, if it has a context, is where the list was made. Then values and
 	// ends are nil until a download.

@@ -57,7 +57,7 @@ type Pattern struct {
 	list *List // each of its numbers, times scale, starts a run of block slots
 
 	block, scale int
-	repeats      bool // the list is sorted, and repeats slots
+	repeats      bool // the list repeats slots, one after the other
 }
 
 const (

@@ -1,6 +1,9 @@
 package move
 
 import (
+	"math"
+
+	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/keys"
 	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/op"
@@ -8,7 +11,7 @@ import (
 
 // Share combines copies into their owners within one vector, and gives each copy the result, in one pass over the memory.
 type Share struct {
-	owners, copies *Pattern // sorted by owner
+	owners, copies *Pattern // those of one owner are side by side
 }
 
 // NewShare returns the share in which the slot copies[i] combines into owners[i], in that order, or nil if there are none.
@@ -16,10 +19,32 @@ func NewShare(owners, copies []int) *Share {
 	if len(owners) == 0 {
 		return nil
 	}
-	sorted, order := keys.Sorted(owners, true)
-	s := &Share{Listed(sorted), Listed(keys.Take(copies, order))}
-	s.owners.repeats, s.owners.list.shares = true, true
+	owners, order := keys.Sorted(owners, true)
+	copies = keys.Take(copies, order)
+	var starts, places []int
+	for first, end := 0, 0; first < len(owners); first = end {
+		for end < len(owners) && owners[end] == owners[first] {
+			end++
+		}
+		starts, places = append(starts, first), append(places, place(copies[end-1], end-first))
+	}
+	starts = append(starts, len(owners))
+	to, from, groups := make([]int, 0, len(owners)), make([]int, 0, len(owners)), new(elem.Groups)
+	for _, g := range keys.Order(places) {
+		first, end := starts[g], starts[g+1]
+		to, from = append(to, owners[first:end]...), append(from, copies[first:end]...)
+		groups.Append(owners[first], copies[first:end])
+	}
+	s := &Share{Listed(to), Listed(from)}
+	s.owners.repeats, s.owners.list.groups = true, groups
 	return s
+}
+
+// place orders an owner by its last copy, so that a pass reads ahead in order and finds the earlier
+// copies in a cache. Within a stretch of the vector, owners with equally many copies go together.
+func place(last, copies int) int {
+	const stretchBits, sizeBits = 12, 6
+	return (last>>stretchBits<<sizeBits|min(copies, 1<<sizeBits-1))<<stretchBits | last&(1<<stretchBits-1)
 }
 
 // Count returns the number of copies.
@@ -47,13 +72,18 @@ func (s *Share) Free() {
 	}
 }
 
-func (p *piece) isShare() bool { return p.dst.list != nil && p.dst.list.shares }
+func (p *piece) isShare() bool { return p.dst.list != nil && p.dst.list.groups != nil }
 
 // shareItems is how many copies combine before they are replaced, while they are in the first-level cache.
 const shareItems = 128
 
 // share moves the piece of a Share.
 func (h *hostScratch) share(p piece) {
+	w := &p.dst.Walk
+	if p.dst.Op == op.Sum && len(w.dims) == 1 && w.dims[0].Extent <= math.MaxUint32 &&
+		w.list.groups.Sum(p.dst.Kind, elem.Cursor{At: w.Base.Add(w.Offset).Host, Step: w.dims[0].Stride}, w.run) {
+		return
+	}
 	owners, item := p.dst.list.values, p.dst.fold
 	h.copies = Part{Walk: *p.src}
 	for first, end := 0, 0; first < len(owners); first = end {
