@@ -18,7 +18,7 @@ type options struct {
 }
 
 func (o *options) Define(f *flag.FlagSet) {
-	f.StringVar(&o.matrix, "matrix", "", "Matrix Market `file`, plain or gzipped; without it, a 3-D Poisson problem")
+	f.StringVar(&o.matrix, "matrix", "", "Matrix Market `file`, plain, .gz or .bz2; without it, a 3-D Poisson problem")
 	f.IntVar(&o.side, "side", 48, "points along each side of the Poisson problem's cube")
 	f.Float64Var(&o.tolerance, "tol", 1e-10, "stop at this residual norm, relative to the norm of b")
 	f.IntVar(&o.maxIterations, "max-iterations", 10000, "give up after this many iterations")

@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 // arrow writes a matrix whose first row and column are full.
 func arrow(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "arrow.mtx")
-	text := "%%MatrixMarket matrix coordinate real symmetric\n6 6 6\n1 1 1\n2 1 1\n3 1 1\n4 1 1\n5 1 1\n6 1 1\n"
+	text := "%%MatrixMarket matrix coordinate pattern symmetric\n6 6 6\n1 1\n2 1\n3 1\n4 1\n5 1\n6 1\n"
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }

@@ -32,7 +32,7 @@ func exchangeProblems(c Config, gpu bool) (problems []problem) {
 	}
 	if c.Matrix != "" {
 		problems = append(problems, problem{
-			size:     strings.TrimSuffix(strings.TrimSuffix(filepath.Base(c.Matrix), ".gz"), ".mtx"),
+			size:     strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(filepath.Base(c.Matrix), ".gz"), ".bz2"), ".mtx"),
 			variants: planVariants("matrix", gpu),
 			open: func(ctx context.Context, s *session) (measure, error) {
 				p, err := ghosts(s.c, c.Matrix)
@@ -77,7 +77,7 @@ func openExchange(ctx context.Context, s *session, p movement) (measure, error) 
 
 // ghosts returns the entries of a vector that this rank's rows of a matrix need from other ranks.
 func ghosts(c *comm.Comm, path string) (pattern, error) {
-	rows, err := sparse.ReadFile(path, c.Rank(), c.Size())
+	rows, err := sparse.ReadStructure(path, c.Rank(), c.Size())
 	if err != nil {
 		return pattern{}, err
 	}

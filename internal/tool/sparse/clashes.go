@@ -40,7 +40,7 @@ func (w *clashWatch) check(name string, r io.ReadSeeker) error {
 		}
 		return fmt.Errorf("%s:%d: the file %s, and can't be read again to check them: %w", name, w.line, cause, err)
 	}
-	d, err := newDecoder(name, r)
+	d, err := newDecoder(name, r, values)
 	if err != nil {
 		return err
 	}

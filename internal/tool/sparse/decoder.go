@@ -14,12 +14,12 @@ type decoder struct {
 }
 
 // newDecoder reads the header of r, which errors call name.
-func newDecoder(name string, r io.Reader) (*decoder, error) {
+func newDecoder(name string, r io.Reader, want need) (*decoder, error) {
 	l, err := newLines(name, r)
 	if err != nil {
 		return nil, err
 	}
-	h, err := readHeader(l)
+	h, err := readHeader(l, want)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +62,12 @@ func (d *decoder) each(visit func(entry) error) error {
 }
 
 func (d *decoder) coordinateEntry(fields [][]byte) (e entry, err error) {
-	switch {
-	case len(fields) < 3:
-		return e, fmt.Errorf("the entry is truncated or broken: it has %d of 3 fields (row, column, value)", len(fields))
-	case len(fields) > 3:
-		return e, fmt.Errorf("an entry must have 3 fields (row, column, value), but this has %d", len(fields))
+	names := [...]string{"row, column", "row, column, value", "row, column, real part, imaginary part"}[d.numbers]
+	switch want := 2 + d.numbers; {
+	case len(fields) < want:
+		return e, fmt.Errorf("the entry is truncated or broken: it has %d of %d fields (%s)", len(fields), want, names)
+	case len(fields) > want:
+		return e, fmt.Errorf("an entry must have %d fields (%s), but this has %d", want, names, len(fields))
 	}
 	e.row, err = parseIndex("row", fields[0], d.order)
 	if err != nil {
@@ -76,7 +77,7 @@ func (d *decoder) coordinateEntry(fields [][]byte) (e entry, err error) {
 	if err != nil {
 		return e, err
 	}
-	e.val, err = parseValue(fields[2])
+	e.val, err = valueOf(fields[2:])
 	if err != nil {
 		return e, err
 	}
@@ -87,10 +88,11 @@ func (d *decoder) coordinateEntry(fields [][]byte) (e entry, err error) {
 }
 
 func (d *decoder) arrayEntry(fields [][]byte) (entry, error) {
-	if len(fields) != 1 {
-		return entry{}, fmt.Errorf("an array must have one value on each line, but this has %d", len(fields))
+	if len(fields) != d.numbers {
+		form := [...]string{1: "", 2: ", as 2 numbers"}[d.numbers]
+		return entry{}, fmt.Errorf("an array must have one value on each line%s, but this has %d", form, len(fields))
 	}
-	val, err := parseValue(fields[0])
+	val, err := valueOf(fields)
 	e := entry{d.row, d.col, val}
 	d.row++
 	if d.row == d.order {
@@ -98,6 +100,20 @@ func (d *decoder) arrayEntry(fields [][]byte) (entry, error) {
 		d.row = d.topRow(d.col)
 	}
 	return e, err
+}
+
+// valueOf parses the numbers of a value. Of a complex one it returns a part, which is zero only if both are.
+func valueOf(numbers [][]byte) (value float64, err error) {
+	for _, number := range numbers {
+		part, err := parseValue(number)
+		if err != nil {
+			return 0, err
+		}
+		if value == 0 {
+			value = part
+		}
+	}
+	return value, nil
 }
 
 // topRow returns the first row that an array lists in a column.

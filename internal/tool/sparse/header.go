@@ -28,19 +28,20 @@ const (
 // header is what the banner and the size line of a Matrix Market file say.
 type header struct {
 	array    bool // values only, column by column, rather than coordinates
+	numbers  int  // in a value: none in a pattern, and two if it is complex
 	symmetry symmetry
 	order    int
 	entries  int // listed in the file
 }
 
 // readHeader reads up to and including the size line.
-func readHeader(l *lines) (header, error) {
+func readHeader(l *lines, want need) (header, error) {
 	var h header
 	words, err := findBanner(l)
 	if err != nil {
 		return h, err
 	}
-	if err := h.parseBanner(words); err != nil {
+	if err := h.parseBanner(words, want); err != nil {
 		return h, l.errorf("%w", err)
 	}
 	fields, err := l.nextFields(nil)
@@ -88,7 +89,7 @@ func findBanner(l *lines) ([]string, error) {
 	}
 }
 
-func (h *header) parseBanner(words []string) error {
+func (h *header) parseBanner(words []string, want need) error {
 	if len(words) > 0 && words[0] != "matrix" {
 		return fmt.Errorf("the file holds a %.40q, not a matrix", words[0])
 	}
@@ -107,12 +108,21 @@ func (h *header) parseBanner(words []string) error {
 	}
 	switch field := words[2]; field {
 	case "real", "double", "integer":
+		h.numbers = 1
 	case "pattern":
-		return errors.New("a pattern matrix has no values: give a real or integer one")
+		if want == values {
+			return errors.New("a pattern matrix has no values: give a real or integer one")
+		}
+		if h.array {
+			return errors.New("an array cannot be a pattern: its format must be coordinate")
+		}
 	case "complex":
-		return errors.New("complex matrices are not supported: give a real or integer one")
+		if want == values {
+			return errors.New("complex matrices are not supported: give a real or integer one")
+		}
+		h.numbers = 2
 	default:
-		return fmt.Errorf("unknown field %.40q: want real, double or integer", field)
+		return fmt.Errorf("unknown field %.40q: want real, double, integer, complex or pattern", field)
 	}
 	switch kind := words[3]; kind {
 	case "general":

@@ -3,6 +3,7 @@ package sparse
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -14,8 +15,10 @@ const maxLine = 1 << 20
 
 const (
 	gzipMagic     = "\x1f\x8b"
+	bzip2Magic    = "BZh"
 	byteOrderMark = "\xef\xbb\xbf"
 	tarAdvice     = "this is a tar archive: unpack it (tar xf) and give the .mtx file inside"
+	twiceAdvice   = "this is compressed twice: unpack it first"
 	utf16Advice   = "this is UTF-16 text: save it as UTF-8 or ASCII"
 )
 
@@ -27,15 +30,15 @@ var foreign = []struct {
 	{257, "ustar\x00", tarAdvice},
 	{257, "ustar  \x00", tarAdvice},
 	{0, "PK\x03\x04", "this is a zip archive: unpack it and give the .mtx file inside"},
-	{0, "BZh", "this is compressed with bzip2: unpack it first"},
 	{0, "\xfd7zXZ\x00", "this is compressed with xz: unpack it first"},
 	{0, "\x28\xb5\x2f\xfd", "this is compressed with zstd: unpack it first"},
-	{0, gzipMagic, "this is compressed with gzip twice: unpack it first"},
+	{0, gzipMagic, twiceAdvice},
+	{0, bzip2Magic, twiceAdvice},
 	{0, "\xff\xfe", utf16Advice},
 	{0, "\xfe\xff", utf16Advice},
 }
 
-// lines reads a text file, plain or gzipped, a line at a time.
+// lines reads a text file, plain or compressed, a line at a time.
 type lines struct {
 	name    string
 	number  int // of the current line, from 1
@@ -46,12 +49,15 @@ type lines struct {
 func newLines(name string, r io.Reader) (*lines, error) {
 	l := &lines{name: name}
 	text := bufio.NewReader(r)
-	if hasMagic(text, 0, gzipMagic) {
+	switch {
+	case hasMagic(text, 0, gzipMagic):
 		unzipped, err := gzip.NewReader(text)
 		if err != nil {
 			return nil, l.readError(err)
 		}
 		text = bufio.NewReader(unzipped)
+	case hasMagic(text, 0, bzip2Magic):
+		text = bufio.NewReader(&sticky{Reader: bzip2.NewReader(text)})
 	}
 	for _, f := range foreign {
 		if hasMagic(text, f.offset, f.magic) {
@@ -65,6 +71,19 @@ func newLines(name string, r io.Reader) (*lines, error) {
 	l.scanner.Buffer(make([]byte, 64<<10), maxLine)
 	l.scanner.Split(l.split)
 	return l, nil
+}
+
+// sticky repeats a reader's first error, as hasMagic needs. The reader of bzip2 would go on to another.
+type sticky struct {
+	io.Reader
+	err error
+}
+
+func (s *sticky) Read(p []byte) (n int, err error) {
+	if s.err == nil {
+		n, s.err = s.Reader.Read(p)
+	}
+	return n, s.err
 }
 
 // hasMagic reports whether magic comes offset bytes ahead in r. It leaves read
@@ -150,7 +169,7 @@ func (l *lines) errorf(format string, args ...any) error {
 func (l *lines) readError(err error) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return l.errorf("the gzip stream is truncated: %w", err)
+		return l.errorf("the compressed stream is truncated: %w", err)
 	case errors.Is(err, bufio.ErrTooLong):
 		return l.errorf("the line is longer than %d bytes", maxLine)
 	default:

@@ -7,7 +7,7 @@ import (
 )
 
 // ReadFile returns one part's rows (see [Share]) of the square matrix in a
-// Matrix Market file, plain or gzipped.
+// Matrix Market file, plain or compressed with gzip or bzip2.
 //
 // The format may be coordinate or array; the field real, double or integer; and
 // the symmetry general, symmetric, skew-symmetric or hermitian, with the
@@ -23,20 +23,38 @@ import (
 // A symmetric file may use either triangle. If it uses both, finding out
 // whether it is ambiguous takes a second pass and memory for all its entries.
 func ReadFile(path string, part, parts int) (*Rows, error) {
+	return readFile(path, values, part, parts)
+}
+
+// ReadStructure is ReadFile for a caller that needs no values, so Val is nil. It also
+// takes pattern and complex matrices, and symmetric ones that list an entry's mirror image.
+func ReadStructure(path string, part, parts int) (*Rows, error) {
+	return readFile(path, structure, part, parts)
+}
+
+// need is what a caller wants of a matrix.
+type need int
+
+const (
+	values need = iota
+	structure
+)
+
+func readFile(path string, want need, part, parts int) (*Rows, error) {
 	if part < 0 || part >= parts {
-		return nil, fmt.Errorf("sparse: ReadFile: there is no part %d of %d", part, parts)
+		return nil, fmt.Errorf("sparse: there is no part %d of %d", part, parts)
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }() // nothing was written
-	return read(path, f, part, parts)
+	return read(path, f, want, part, parts)
 }
 
-// read is ReadFile for an open file, which errors call name.
-func read(name string, r io.ReadSeeker, part, parts int) (*Rows, error) {
-	d, err := newDecoder(name, r)
+// read is readFile for an open file, which errors call name.
+func read(name string, r io.ReadSeeker, want need, part, parts int) (*Rows, error) {
+	d, err := newDecoder(name, r, want)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +82,11 @@ func read(name string, r io.ReadSeeker, part, parts int) (*Rows, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if want == structure {
+		rows := assemble(d.order, lo, hi, kept)
+		rows.Val = nil
+		return rows, nil
 	}
 	if err := clashes.check(name, r); err != nil {
 		return nil, err

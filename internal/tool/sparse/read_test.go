@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,11 @@ const (
 	sample = symmetricBanner + "3 3 5\n1 1 4\n2 1 -1\n2 2 5\n3 2 -2\n3 3 60\n"
 )
 
+// bzipped is sample, as the standard library has no writer of bzip2.
+//
+//go:embed testdata/sample.mtx.bz2
+var bzipped string
+
 var sampleRows = &Rows{
 	N:     3,
 	Start: []int{0, 2, 5, 7},
@@ -35,7 +41,7 @@ var sampleRows = &Rows{
 }
 
 func readText(text string, part, parts int) (*Rows, error) {
-	return read("a.mtx", strings.NewReader(text), part, parts)
+	return read("a.mtx", strings.NewReader(text), values, part, parts)
 }
 
 func gzipped(t testing.TB, text string) string {
@@ -88,6 +94,7 @@ func spellings(t testing.TB) map[string]string {
 		"signs and zeros":   with("1 1 4", "+1 001 +4."),
 		"Fortran":           with("60", "0.6D+02", "-1", "-10d-1", "-2", "-.2D1", " 4", " 0.4+001"),
 		"gzip":              gzipped(t, byteOrderMark+sample),
+		"bzip2":             bzipped,
 		"two gzip members":  gzipped(t, sample[:60]) + gzipped(t, sample[60:]),
 		"general, unsorted": generalBanner + "3 3 7\n3 3 60\n2 3 -2\n1 2 -1\n2 2 5\n3 2 -2\n2 1 -1\n1 1 4\n",
 		"array":             arrayBanner + "3 3\n4\n-1\n0\n-1\n5\n-2\n0\n-2\n60\n",
@@ -189,6 +196,8 @@ func faults(t testing.TB) map[string]fault {
 		"gzip checksum":   {string(badSum), 8, "invalid checksum"},
 		"tar.gz":          {gzipped(t, tarred(t, tar.FormatGNU)), 1, "tar archive: unpack it"},
 		"tar":             {tarred(t, tar.FormatUSTAR), 1, "tar archive: unpack it"},
+		"bzip2 in gzip":   {gzipped(t, bzipped), 1, "compressed twice"},
+		"bzip2 damaged":   {bzipped[:4] + "?" + bzipped[5:], 1, "bzip2 data invalid"},
 		"gzip twice":      {gzipped(t, zipped), 1, "unpack it"},
 		"UTF-16":          {"\xff\xfe%\x00%\x00", 1, "save it as UTF-8"},
 	}
@@ -208,11 +217,12 @@ func TestEveryPartNamesTheLineAndCause(t *testing.T) {
 	}
 }
 
-func TestGzipCutAnywhere(t *testing.T) {
-	zipped := gzipped(t, string(diagonalFile(100)))
-	for n := len(gzipMagic); n < len(zipped); n++ {
-		_, err := readText(zipped[:n], 0, 1)
-		require.ErrorContains(t, err, "the gzip stream is truncated", "%d bytes", n)
+func TestCompressedCutAnywhere(t *testing.T) {
+	for magic, zipped := range map[string]string{gzipMagic: gzipped(t, string(diagonalFile(100))), bzip2Magic: bzipped} {
+		for n := len(magic); n < len(zipped); n++ {
+			_, err := readText(zipped[:n], 0, 1)
+			require.ErrorContains(t, err, "the compressed stream is truncated", "%d bytes", n)
+		}
 	}
 }
 
@@ -223,7 +233,7 @@ func (pipe) Seek(int64, int) (int64, error) { return 0, errors.ErrUnsupported }
 
 func TestPipe(t *testing.T) {
 	trickle := func(text string) (*Rows, error) {
-		return read("a.mtx", pipe{iotest.OneByteReader(strings.NewReader(text))}, 0, 1)
+		return read("a.mtx", pipe{iotest.OneByteReader(strings.NewReader(text))}, values, 0, 1)
 	}
 	a, err := trickle(sample)
 	require.NoError(t, err)
@@ -243,7 +253,7 @@ func TestBadArguments(t *testing.T) {
 	_, err = ReadFile(dir, 0, 1)
 	assert.ErrorContains(t, err, dir+":1: cannot read the file")
 	_, err = ReadFile(dir, 2, 2)
-	assert.EqualError(t, err, "sparse: ReadFile: there is no part 2 of 2")
+	assert.EqualError(t, err, "sparse: there is no part 2 of 2")
 }
 
 func diagonalFile(n int) []byte {
@@ -268,7 +278,7 @@ func BenchmarkRead(b *testing.B) {
 	b.SetBytes(int64(len(text)))
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := read("a.mtx", bytes.NewReader(text), 0, 4); err != nil {
+		if _, err := read("a.mtx", bytes.NewReader(text), values, 0, 4); err != nil {
 			b.Fatal(err)
 		}
 	}

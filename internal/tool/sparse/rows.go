@@ -22,7 +22,7 @@ type Rows struct {
 	Start []int
 	// Col holds each entry's global column, strictly ascending within a row.
 	Col []int64
-	// Val holds each entry's value.
+	// Val holds each entry's value. It is nil after [ReadStructure].
 	Val []float64
 }
 
