@@ -5,7 +5,7 @@ nvcc := $(FERRY_TOOLS)/nvcc/bin/nvcc -ptx -arch=compute_70 -std=c++17 -O3 -fmad=
 kernels := $(sort $(patsubst ./%,%,$(shell find . \( -path ./bench/peers -o -path ./build -o -name '.?*' \) -prune \
 	-o -name '*.cu' -print)))
 
-.PHONY: test test-race test-mpi test-cgocheck test-hosts test-slurm test-load fuzz lint cross kernels check-kernels apidiff dist gpu-archive bench plots clean
+.PHONY: test test-race test-mpi test-cgocheck test-hosts test-slurm test-arm64 test-load fuzz lint cross kernels check-kernels apidiff dist gpu-archive bench plots clean
 
 test:
 	go test ./...
@@ -28,6 +28,10 @@ test-hosts:
 # Runs on a Slurm cluster of one node, which it starts and stops.
 test-slurm:
 	ci/slurm
+
+# Runs all short tests for linux/arm64 under qemu-user.
+test-arm64:
+	ci/arm64 ./...
 
 # Runs a million exchanges and 10,000 rounds of build, bind and close: on goroutines, and under Open MPI or the one in MPI.
 load := -test.run=TestLoad -test.v -test.timeout=1h -exchanges=1000000 -builds=10000

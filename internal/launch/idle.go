@@ -44,7 +44,7 @@ func (all company) idleGPU() (warning string, found bool) {
 	for _, u := range uses {
 		if u.pair != nil && len(u.users) < u.seen {
 			return fmt.Sprintf("ranks share a GPU while another is idle: ranks %d and %d have the same, and their node's ranks use %d of %d; "+
-				"give each its own by Options.Stream or CUDA_VISIBLE_DEVICES", u.pair[0], u.pair[1], len(u.users), u.seen), true
+				"give each its own by Options.Stream", u.pair[0], u.pair[1], len(u.users), u.seen), true
 		}
 	}
 	return "", false

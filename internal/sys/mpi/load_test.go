@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,11 +113,12 @@ func ownLibrary(t *testing.T) string {
 
 // sharedLibrary compiles C source into a library.
 func sharedLibrary(t *testing.T, source string, flags ...string) string {
-	if _, err := exec.LookPath("cc"); err != nil || !supported {
+	cc := cmp.Or(os.Getenv("CC"), "cc")
+	if _, err := exec.LookPath(cc); err != nil || !supported {
 		t.Skip("this needs cgo and a C compiler")
 	}
 	lib := filepath.Join(t.TempDir(), "libtest.so")
-	cmd := exec.CommandContext(t.Context(), "cc", append(flags, "-shared", "-fPIC", "-o", lib, "-x", "c", "-")...)
+	cmd := exec.CommandContext(t.Context(), cc, append(flags, "-shared", "-fPIC", "-o", lib, "-x", "c", "-")...)
 	cmd.Stdin = strings.NewReader(source)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
