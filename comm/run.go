@@ -136,9 +136,8 @@ func (o Options) config() launch.Config {
 // o.Ranks goroutines. FERRY_LAUNCH (auto, mpi or goroutines) overrides that choice.
 // It is collective, and returns when all ranks have finished; the Comm, and all
 // that was made on it, ends then. Run finalises only an MPI that it started.
-// It asks for MPI_THREAD_MULTIPLE, unless FERRY_MPI_THREADS is
-// serialized, and calls MPI from any thread whatever it is granted: below that
-// level, one call at a time.
+// It asks for MPI_THREAD_MULTIPLE, unless FERRY_MPI_THREADS is serialized, and calls
+// MPI from any thread whatever it is granted: below that level, one call at a time.
 //
 // An error or panic that leaves fn on one rank ends them all. Goroutine ranks get
 // [ErrAborted] from their waits and a canceled context, and Run returns the first
@@ -168,9 +167,9 @@ func Finalize() error { return fault.In("comm: Finalize", launch.Finalize()) }
 // makes one MPI call at a time, on the caller's thread; the program must then not
 // call MPI while a call of Ferry's is running. Unless FERRY_MPI_THREADS is serialized,
 // a context then does not end a Split, or the making of an Alltoall or Neighbor plan,
-// once all ranks are in it. What Close cannot release without waiting
-// is released during later calls, or by MPI_Finalize; so keep a CUDA context that
-// came through o.Stream until then.
+// once all ranks are in it. What Close cannot release without waiting is released
+// during later calls, or by MPI_Finalize; so keep a CUDA context that came through
+// o.Stream until then.
 //
 // A Go program that calls MPI_Finalize itself should end by C's exit. MPICH 5 takes
 // leave of its launcher in an atexit function, which Go's own exit does not run,

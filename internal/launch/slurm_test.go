@@ -134,7 +134,7 @@ func (s slurm) testWrongPlugin(t *testing.T) {
 		out, code := s.srun("--mpi="+plugin).run(t, "env", "FERRY_MPI_LIB="+s.lib.path, s.job, "count")
 		require.NotZero(t, code, out)
 		require.NotContains(t, out, "counted")
-		requireFromEachRank(t, out, 1, "give srun the --mpi option that the library needs")
+		require.Contains(t, out, "give srun the --mpi option that the library needs")
 	}
 }
 

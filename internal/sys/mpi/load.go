@@ -49,7 +49,7 @@ type Library struct {
 func Load() (*Library, error) { return loadOnce() }
 
 var loadOnce = sync.OnceValues(func() (*Library, error) {
-	return loadFor(environment(os.Getenv).job(slurmProcesses())) // FERRY_LAUNCH has no say in a program's own MPI
+	return loadFor(environment(os.Getenv).job(slurmProcesses())) // not Launcher: FERRY_LAUNCH=goroutines leaves FromMPI its job
 })
 
 func loadFor(launch Launch) (l *Library, err error) {
