@@ -9,7 +9,7 @@ bench_jobs() {
   local ring='^exchange/ring/bound/(1KiB|128KiB|8MiB|128MiB)$'
   local transposes='^transpose/(pencils|phase)/(bound|in-place|aware|mirrors)/'
   local loops='^task/.*/(8B|1KiB|128KiB|8MiB|48x48x48)$' short_loops='^task/.*/(8B|1KiB|8MiB|48x48x48)$'
-  local nccl_loops='^task/ring/(queued|graph)/(1KiB|128KiB|8MiB)$'
+  local nccl_loops='^task/ring/(queued|graph)/(1KiB|128KiB|8MiB)$|^task/ring-behind/queued'
 
   "$1" ferry-pack none 1 ferry '^pack/'
   "$1" ferry-patch none 1 ferry '^patch/.*/bound/'

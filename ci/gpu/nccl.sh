@@ -17,8 +17,7 @@ stage_nccl() {
   for n in 2 4; do
     only='NCCLMatches|NCCLReleases' step nccl-$n run_tests $package gpu,mpi,nccl "$skip_off_gpu" as_hosts plain $n
   done
-  # In this setup two ranks share a node, so one round has both NCCL and IPC.
-  only='(SharedPlans|AnotherLibraryCaptures)/nodes' short=1 step nccl-nodes run_tests $package gpu,mpi "$skip_off_gpu" as_hosts plain 4
+  only=NCCLBeside step nccl-nodes run_tests $package gpu,mpi,nccl "$skip_off_gpu" as_hosts plain 4
   step nccl-killed kill_a_rank NCCLAndAKilled killing_a_host
   step nccl-check as_hosts plain 2 "$work/ferry" check -route nccl
 }

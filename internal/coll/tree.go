@@ -262,3 +262,15 @@ func sideTree(c *group.Comm, s *sched.Schedule, err *error) *tree {
 
 // AddBarrier is AddTally with nothing to combine.
 func AddBarrier(c *group.Comm, s *sched.Schedule, err *error) { sideTree(c, s, err).small() }
+
+// Neighbours returns the steps that tell some ranks an error, or that there is none, and those that hear the same from them.
+func Neighbours(c *group.Comm, ranks []int, mine, theirs *error) (tell, hear []sched.Step) {
+	for _, rank := range ranks {
+		s := c.Peer(rank)
+		s.Class, s.Hop, s.Own, s.Internal, s.Eager, s.Uncounted = sched.ClassIn(gpu.Host), sideHop, true, true, true, true
+		send, recv := s, s
+		send.Fault, recv.Report = mine, theirs
+		tell, hear = append(tell, c.Router().NewSend(send)), append(hear, c.Router().NewRecv(recv))
+	}
+	return tell, hear
+}

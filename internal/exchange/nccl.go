@@ -18,7 +18,8 @@ import (
 
 // NCCL runs a communicator's groups one after another, and matches them by their order alone, while ranks may start
 // the rounds of different plans in any order. So the ranks meet once they have packed, and rank 0 gives the round its
-// turn. Every rank queues its groups in the order of their turns, and none waits for anything but NCCL.
+// turn. Every rank queues its groups in the order of their turns, and none waits for anything but NCCL. A network need not
+// say that a peer has aborted, so each rank tells its peers how its transfers have ended.
 
 // withNCCL is the default method, with NCCL for the peers that it is meant for.
 var withNCCL = &Method{NCCL: true}
@@ -26,25 +27,26 @@ var withNCCL = &Method{NCCL: true}
 // connectNCCL has the round use NCCL, if its views are on the device. It is steps of a scope.
 // NCCL checks nothing, so ranks that disagree go by the other ways, which say how.
 func (r *round) connectNCCL(ctx context.Context, c *group.Comm) error {
-	request, exchanges := ncclcomm.Request{Use: ncclcomm.ForExchanges}, append([]*round{r}, r.legs...)
+	var channels []ncclcomm.Channel
+	exchanges := append([]*round{r}, r.legs...)
 	for _, x := range exchanges {
 		for ch := range x.hops[0].channels() {
 			if ncclcomm.Meant(c, c.Rank(), ch.Rank) {
-				request.Channels = append(request.Channels, ch)
+				channels = append(channels, ch)
 			}
 		}
 	}
 	legs := uint64(len(r.legs))<<1 | bit(r.mixed)
 	all := [2]vote{abstention, {format: [2]uint64{legs, legs}}}
-	if len(request.Channels) > 0 {
+	if len(channels) > 0 {
 		all[0] = r.vote(r.class.OnDevice())
 	}
 	err := coll.Tally(ctx, c, r.fault, &all, func(a, b [2]vote) [2]vote { return [2]vote{a[0].plus(b[0]), a[1].plus(b[1])} })
 	if err != nil || !all[0].passed() || !all[1].passed() {
 		return err
 	}
-	n, obstacle, err := ncclcomm.Connect(ctx, c, request)
-	for _, ch := range request.Channels {
+	n, obstacle, err := ncclcomm.Connect(ctx, c, ncclcomm.ForExchanges, channels)
+	for _, ch := range channels {
 		if n != nil {
 			obstacle = n.Obstacle(c.Rank(), ch.Rank)
 		}
@@ -78,10 +80,11 @@ type ncclStep struct {
 
 	s *sched.Schedule
 	// These start afresh with each round. Unmet is why the ranks have not met, and untold why this one has not heard its turn.
-	turn               uint64
-	unmet, untold, err error
-	served             bool
-	fence              *gpu.Fence
+	// Abroad is what a peer says has gone wrong with its transfers.
+	turn                       uint64
+	unmet, untold, abroad, err error
+	served                     bool
+	fence                      *gpu.Fence
 }
 
 // addNCCL adds the stages of the messages that NCCL takes, and returns the rest of the hop.
@@ -103,7 +106,7 @@ func (r *round) addNCCL(h hop) (rest hop) {
 		}
 	}
 	r.s.Add(sched.Both, r.after(r.start), pack)
-	r.s.Then(sched.Func(func() { step.turn, step.unmet, step.untold, step.err = 0, r.inherited, nil, nil }), new(sched.Sync))
+	r.s.Then(sched.Func(func() { step.begin(c.Rank(), r.inherited) }), new(sched.Sync))
 	coll.AddBarrier(c, r.s, &step.unmet)
 	r.s.Then(sched.Func(func() {
 		if c.Rank() == 0 && step.unmet == nil {
@@ -111,11 +114,16 @@ func (r *round) addNCCL(h hop) (rest hop) {
 		}
 	}))
 	coll.AddTally(c, r.s, &step.untold, &step.turn, func(a, b uint64) uint64 { return max(a, b) })
-	r.s.Then(step)
+	tell, hear := coll.Neighbours(c, step.peers(), &step.err, &step.abroad)
+	due := r.s.Last()
+	heard := r.s.Then(hear...)
+	r.s.Add(sched.Both, []int{due}, step)
+	told := r.s.Then(tell...)
 	report := sched.Func(func() {
+		step.err = either(step.err, step.abroad)
 		*r.recvErr, *r.sendErr = fault.Graver(*r.recvErr, step.err), fault.Graver(*r.sendErr, step.err)
 	})
-	r.arrivals = append(r.arrivals, r.s.Then(report, unpack))
+	r.arrivals = append(r.arrivals, r.s.Add(sched.Both, []int{heard, told}, report, unpack))
 	r.moves, r.byNCCL = append(r.moves, pack, unpack), append(r.byNCCL, step)
 	return rest
 }
@@ -152,6 +160,27 @@ func (r *round) addTransfer(step *ncclStep, ch ncclcomm.Channel, b bundle, pack,
 	return nil
 }
 
+func (t *ncclStep) begin(rank int, inherited error) {
+	t.turn, t.untold, t.abroad, t.err = 0, nil, nil, nil
+	t.unmet = either(inherited, aborted(rank, t.comm.Err()))
+}
+
+func aborted(rank int, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fault.At(rank, fault.New(fault.ErrAborted, "%v", cause))
+}
+
+// peers returns the ranks that it has transfers with.
+func (t *ncclStep) peers() (ranks []int) {
+	for _, m := range slices.Concat(t.sent, t.received) {
+		ranks = append(ranks, m.Rank)
+	}
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
+}
+
 // Start implements sched.Step.
 func (t *ncclStep) Start(s *sched.Schedule) sched.State {
 	t.s, t.served, t.err = s, false, either(t.unmet, t.untold)
@@ -175,7 +204,7 @@ func (t *ncclStep) Poll() sched.State {
 	if t.served && err == nil {
 		done, err = t.fence.Done()
 	}
-	failure := t.comm.Check() // after the fence, as an abort ends the kernel too
+	failure := either(t.abroad, t.comm.Check()) // after the fence, as an abort ends the kernel too
 	if failure != nil {
 		t.comm.Abort(failure)
 	}
@@ -185,8 +214,8 @@ func (t *ncclStep) Poll() sched.State {
 	}
 	t.fence.Release()
 	t.fence = nil
-	if err := either(failure, err); err != nil {
-		t.err = fault.At(t.s.Call.Channel.Rank, fault.New(fault.ErrAborted, "%w", err))
+	t.err = either(t.abroad, aborted(t.s.Call.Channel.Rank, either(failure, err)))
+	if t.err != nil {
 		return sched.Ended
 	}
 	for _, m := range t.sent {

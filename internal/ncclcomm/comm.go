@@ -24,8 +24,9 @@ type Comm struct {
 	ranks []int
 	lack  string
 
-	// connected and scratch, for the bytes that connect, belong to Connect.
-	connected map[Channel]bool
+	id driver.NCCLID
+	// connected has each Channel that is, and scratch is the memory that their first transfers name.
+	connected sync.Map
 	scratch   *gpu.Buffer
 
 	// drawn counts the turns that rank 0 has given out, and served those that this rank has had.
@@ -80,6 +81,9 @@ func (c *Comm) finish(start func() error) error {
 	for backoff := spin.Backoff(0); c.Err() == nil && c.pending(); {
 		backoff.Pause()
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.try(func() error { return c.handle.Finish() })
 	return c.Err()
 }
 

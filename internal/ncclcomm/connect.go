@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ferrycomm/ferry/internal/coll"
@@ -14,29 +13,22 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 )
 
-// Request is a rank's part of a call of Connect.
-type Request struct {
-	Use Use
-	// Channels may repeat. Each has its other end in its peer's request.
-	Channels []Channel
-	// Busy says that the rank may have queued a round that its peers queue only after this call. Connecting would wait behind that.
-	Busy bool
-}
-
 // stance is what ranks tell each other at each step.
 type stance struct {
 	// These hold if they do on any rank.
-	wanted, absent, unrefused, unconnected, busy, pending bool
-	// Only one rank gives these.
-	id   driver.NCCLID
+	wanted, unrefused, unconnected, busy, pending bool
+	// id is that of a rank's communicator, and differing says that the ranks have not all the same.
+	id        driver.NCCLID
+	differing bool
+	// Only one rank gives this.
 	turn uint64
 	// obstacle is the text of the lowest rank that has one.
 	obstacle [300]byte
 }
 
 func (a stance) with(b stance) stance {
-	a.wanted, a.absent, a.unrefused = a.wanted || b.wanted, a.absent || b.absent, a.unrefused || b.unrefused
-	a.unconnected, a.busy, a.pending = a.unconnected || b.unconnected, a.busy || b.busy, a.pending || b.pending
+	a.wanted, a.unrefused, a.unconnected = a.wanted || b.wanted, a.unrefused || b.unrefused, a.unconnected || b.unconnected
+	a.busy, a.pending, a.differing = a.busy || b.busy, a.pending || b.pending, a.differing || b.differing || a.id != b.id
 	a.id, a.turn, a.obstacle = cmp.Or(a.id, b.id), cmp.Or(a.turn, b.turn), cmp.Or(a.obstacle, b.obstacle)
 	return a
 }
@@ -55,35 +47,37 @@ func (a *stance) share(ctx context.Context, c *group.Comm) error {
 
 // Connect returns the communicator of c's ranks, with all the channels connected that it can serve, or else why there is none.
 // It is steps of a scope, and has the same outcome on all ranks. If no rank has a channel, there is neither.
-func Connect(ctx context.Context, c *group.Comm, r Request) (n *Comm, obstacle string, err error) {
-	s, k := c.Home().NCCL.(*Set), keyOf(c, r.Use)
+// Channels may repeat, and each has its other end among its peer's.
+func Connect(ctx context.Context, c *group.Comm, use Use, channels []Channel) (n *Comm, obstacle string, err error) {
+	s, k := Of(c), keyOf(c, use)
 	n, obstacle = s.lookUp(k)
-	all := stance{wanted: len(r.Channels) > 0, absent: n == nil, unrefused: obstacle == "", busy: r.Busy}
+	all := stance{wanted: len(channels) > 0, unrefused: obstacle == "", busy: s.Unwaited.Load() > 0}
+	if n != nil {
+		all.id = n.id
+	}
 	if err := all.share(ctx, c); err != nil || !all.wanted {
 		return nil, "", err
 	}
-	if !all.unrefused {
+	absent := n == nil || all.differing
+	switch {
+	case !all.unrefused:
 		return nil, obstacle, nil
-	}
-	if all.absent && all.busy {
-		return nil, whileBusy, nil
-	}
-	if all.absent {
+	case absent && all.busy: // loading its kernels may wait for that round, which peers may queue only after this call
+		return nil, "NCCL cannot start while a task's round has been started and not waited for", nil
+	case absent:
 		n, obstacle, err = s.start(ctx, c)
 	}
 	if n != nil {
-		obstacle, err = n.connect(ctx, c, r)
+		obstacle, err = n.connect(ctx, c, channels)
 	}
 	if obstacle != "" || err != nil {
 		n = nil
 	}
-	if all.absent { // what has never worked is not tried again
+	if absent { // what has never worked is not tried again
 		s.remember(k, n, obstacle)
 	}
 	return n, obstacle, err
 }
-
-const whileBusy = "NCCL cannot connect while a round of another task has been started and not waited for"
 
 // start makes a communicator of the ranks that have NCCL. Without one, it says why.
 func (s *Set) start(ctx context.Context, c *group.Comm) (_ *Comm, obstacle string, err error) {
@@ -121,6 +115,7 @@ func (s *Set) start(ctx context.Context, c *group.Comm) (_ *Comm, obstacle strin
 	if err := named.share(ctx, c); err != nil || named.objection() != "" {
 		return nil, named.objection(), err
 	}
+	n.id = named.id
 	obstacle, err = n.together(ctx, c, func() error {
 		if me < 0 {
 			return nil
@@ -151,26 +146,26 @@ func (s *Set) library(c *group.Comm) (driver.NCCL, error) {
 	return s.Load()
 }
 
-// connect sends a byte on each new channel, in a turn of its own.
-func (n *Comm) connect(ctx context.Context, c *group.Comm, r Request) (obstacle string, err error) {
-	var fresh []Channel
-	var transfers []driver.Transfer
-	for _, ch := range r.Channels {
-		if n.Obstacle(c.Rank(), ch.Rank) != "" || n.connected[ch] || slices.Contains(fresh, ch) {
-			continue
+// connect has NCCL connect the channels, unless it has all ranks' already.
+func (n *Comm) connect(ctx context.Context, c *group.Comm, channels []Channel) (obstacle string, err error) {
+	var (
+		all       stance
+		transfers []driver.Transfer
+	)
+	usable := map[Channel]bool{}
+	for _, ch := range channels {
+		if n.Obstacle(c.Rank(), ch.Rank) == "" && !usable[ch] {
+			_, connected := n.connected.Load(ch)
+			usable[ch], all.unconnected, transfers = true, all.unconnected || !connected, append(transfers, n.Transfer(ch, n.scratch.Dev, 1))
 		}
-		at := n.scratch.Dev
-		if !ch.Sends {
-			at += uintptr(1 + ch.Rank)
-		}
-		fresh, transfers = append(fresh, ch), append(transfers, n.Transfer(ch, at, 1))
 	}
-	all := stance{unconnected: len(fresh) > 0, busy: r.Busy}
 	if err := all.share(ctx, c); err != nil || !all.unconnected {
 		return "", err
 	}
-	if all.busy {
-		return whileBusy, nil
+	// Past the next step, a rank that gave up would cost all the communicator's users their peer.
+	ctx = context.WithoutCancel(ctx)
+	if err := coll.Barrier(ctx, c, nil); err != nil {
+		return "", err
 	}
 	if c.Rank() == 0 {
 		all.turn = n.Draw()
@@ -179,17 +174,37 @@ func (n *Comm) connect(ctx context.Context, c *group.Comm, r Request) (obstacle 
 		n.Abort(err)
 		return "", err
 	}
-	for _, ch := range fresh {
-		n.connected[ch] = true
-	}
-	return n.together(ctx, c, func() error {
+	obstacle, err = n.together(ctx, c, func() error {
 		for !n.Due(all.turn) {
 			time.Sleep(glance)
 		}
-		fence, err := n.Serve(transfers)
-		fence.Release()
-		return err
+		defer n.served.Add(1)
+		return n.rehearse(transfers)
 	})
+	for ch := range usable {
+		n.connected.Store(ch, true)
+	}
+	return obstacle, err
+}
+
+// rehearse captures transfers into a graph that never runs. NCCL connects for them all the same, and with
+// no kernel of theirs, they need no place in the order of the rounds that other goroutines may be queuing.
+func (n *Comm) rehearse(transfers []driver.Transfer) (err error) {
+	if len(transfers) == 0 {
+		return nil
+	}
+	c, on := n.Stream.Context(), n.Stream.Handle()
+	c.PutOffWaits()
+	defer func() { err = errors.Join(err, c.ResumeWaits()) }()
+	if err := c.BeginCapture(on); err != nil {
+		return err
+	}
+	queued := n.Queue(on, transfers)
+	graph, err := c.EndCapture(on)
+	if graph != 0 {
+		err = c.DestroyGraph(graph)
+	}
+	return cmp.Or(queued, err)
 }
 
 const (

@@ -3,6 +3,7 @@ package ncclcomm
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrycomm/ferry/internal/gpu"
@@ -16,12 +17,18 @@ type Set struct {
 	// Load returns the library, or why the rank has none.
 	Load func() (driver.NCCL, error)
 
+	// Unwaited counts the rounds of the rank's tasks that have been started and not waited for.
+	Unwaited atomic.Int32
+
 	mu sync.Mutex
 	// current holds the latest communicator for each key, and refused why there can be none.
 	current map[key]*Comm
 	refused map[key]string
 	all     []*Comm
 }
+
+// Of returns the set of a rank.
+func Of(c *group.Comm) *Set { return c.Home().NCCL.(*Set) }
 
 // Use tells apart the communicators of one group.
 type Use uint8
@@ -81,7 +88,7 @@ func (s *Set) remember(k key, c *Comm, refusal string) {
 }
 
 func (s *Set) newComm(c *group.Comm) (_ *Comm, err error) {
-	n := &Comm{connected: map[Channel]bool{}, freed: make(chan struct{})}
+	n := &Comm{freed: make(chan struct{})}
 	s.mu.Lock()
 	s.all = append(s.all, n)
 	s.mu.Unlock()
@@ -91,7 +98,7 @@ func (s *Set) newComm(c *group.Comm) (_ *Comm, err error) {
 	}
 	n.Stream, err = ctx.InternalStream()
 	if err == nil {
-		n.scratch, err = c.Router().Pool.Get(gpu.OnDevice, c.Size()+1)
+		n.scratch, err = c.Router().Pool.Get(gpu.OnDevice, 1)
 	}
 	return n, err
 }

@@ -76,7 +76,7 @@ func (s *stream) Captured(g *gpu.Graph) (err error) {
 var errOpen = fault.Invalid("a round on this stream has been started: call its EnqueueWait first")
 
 // Play implements gpu.Cue.
-func (r *replay) Play(context.Context) error {
+func (r *replay) Play(ctx context.Context) error {
 	r.s.calls.Lock()
 	defer r.s.calls.Unlock()
 	r.playing = false
@@ -84,6 +84,9 @@ func (r *replay) Play(context.Context) error {
 		return errOpen
 	}
 	if !r.cut {
+		if err := r.s.paceNCCL(ctx); err != nil {
+			return err
+		}
 		if err := r.s.rank.admit(r.rounds...); err != nil {
 			return err
 		}

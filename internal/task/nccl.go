@@ -56,6 +56,7 @@ func (x *message) addTransfers(p *phase) {
 		data = x.buffer
 	}
 	add := func(addr uintptr, bytes int) {
+		x.m.transfers++
 		p.transfers = append(p.transfers, x.m.nccl.Transfer(ncclcomm.Channel{Rank: x.Rank, Sends: x.sending}, addr, bytes))
 	}
 	start := data[0].Base.Add(data[0].Offset).Dev
@@ -89,14 +90,14 @@ func (m *member) connectNCCL(ctx context.Context, c *group.Comm) error {
 	if !ncclcomm.MeantForAny(c) {
 		return nil
 	}
-	request := ncclcomm.Request{Use: ncclcomm.ForTasks, Busy: m.rank.unwaited.Load() > 0}
+	var channels []ncclcomm.Channel
 	meant := func(l *link) bool { return ncclcomm.Meant(c, c.Rank(), l.rank) }
 	for _, x := range m.messages {
 		if x.link != nil && meant(x.link) && !x.empty() {
-			request.Channels = append(request.Channels, ncclcomm.Channel{Rank: x.Rank, Sends: x.sending})
+			channels = append(channels, ncclcomm.Channel{Rank: x.Rank, Sends: x.sending})
 		}
 	}
-	n, obstacle, err := ncclcomm.Connect(ctx, c, request)
+	n, obstacle, err := ncclcomm.Connect(ctx, c, ncclcomm.ForTasks, channels)
 	for _, l := range m.links {
 		why := obstacle
 		if n != nil {
@@ -106,6 +107,7 @@ func (m *member) connectNCCL(ctx context.Context, c *group.Comm) error {
 		case !meant(l) || !slices.ContainsFunc(l.messages, func(x *message) bool { return !x.empty() }):
 		case n != nil && why == "":
 			l.byNCCL, m.nccl = true, n
+			m.stream.usesNCCL.Store(true)
 			n.BeforeAbort(m.rank.checkAllNCCL)
 		case why != "":
 			l.reason, l.withoutNCCL = l.reason+", and "+why, why
@@ -134,6 +136,36 @@ func (m *member) delivered() round { return round(m.page.status().delivered.Load
 // awaitsNCCL reports whether some round up to the given one has not.
 func (m *member) awaitsNCCL(queued round) bool {
 	return m.nccl != nil && (queued + m.replays()).after(m.delivered())
+}
+
+// transferBacklog is how many transfers may be unfinished on a stream before the next round or graph waits. NCCL has room for
+// 2,048 parts of transfers. Beyond that its calls wait, heeding no context, and after an abort those in graphs wait for ever.
+const transferBacklog = 256
+
+// paceNCCL comes before each round or graph that is queued.
+func (s *stream) paceNCCL(ctx context.Context) error {
+	if !s.usesNCCL.Load() {
+		return nil
+	}
+	return gpu.Poll(ctx, func() (bool, error) {
+		if s.hasRoomForTransfers() {
+			return true, nil
+		}
+		s.Progress()
+		return false, nil
+	})
+}
+
+func (s *stream) hasRoomForTransfers() bool {
+	s.rank.mu.Lock()
+	defer s.rank.mu.Unlock()
+	unfinished := 0
+	for _, m := range s.members {
+		if m.running() && m.awaitsNCCL(round(m.queued.Load())) {
+			unfinished += m.transfers * int(round(m.queued.Load())+m.replays()-m.delivered())
+		}
+	}
+	return unfinished <= transferBacklog || s.err != nil
 }
 
 // lostGrace is how long a round has to end, on what has arrived already, once a peer has aborted NCCL.

@@ -49,11 +49,10 @@ type Rank struct {
 
 	streams map[*gpu.Stream]*stream
 	// members holds the tasks that have something to release, by ID. Ending counts those that have no user left.
-	members  map[uint64]*member
-	ending   atomic.Int32
-	unwaited atomic.Int32 // counts the rounds that have been started and not waited for
-	seated   []*member    // those that are waiting in a meeting
-	orders   map[int]*order
+	members map[uint64]*member
+	ending  atomic.Int32
+	seated  []*member // those that are waiting in a meeting
+	orders  map[int]*order
 	// tidying keeps apart those who release members, and is held across calls of CUDA.
 	tidying sync.Mutex
 

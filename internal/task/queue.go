@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/ncclcomm"
 )
 
 // All of this needs the stream's calls. A stream's rounds run one after another, in the order of their
@@ -33,7 +34,7 @@ func (m *member) queueOrCapture(ctx context.Context, part Part) error {
 	case in.own != nil:
 		return m.capture(ctx, part, in)
 	case part != Wait && !in.foreign:
-		if err := s.Pace(ctx); err != nil {
+		if err := cmp.Or(s.Pace(ctx), s.paceNCCL(ctx)); err != nil {
 			return cmp.Or(m.refusal(in), err)
 		}
 	}
@@ -85,14 +86,14 @@ func (m *member) start(ctx context.Context, in capture) error {
 
 func (m *member) open(in capture) {
 	m.started, m.startedIn, m.stream.open = true, in, append(m.stream.open, m)
-	m.rank.unwaited.Add(1)
+	ncclcomm.Of(m.comm).Unwaited.Add(1)
 }
 
 // forget ends the host's record of a round that has been started.
 func (m *member) forget() {
 	s, is := m.stream, func(other *member) bool { return other == m }
 	if m.started {
-		m.rank.unwaited.Add(-1)
+		ncclcomm.Of(m.comm).Unwaited.Add(-1)
 	}
 	m.started, s.open, s.unlaunched = false, slices.DeleteFunc(s.open, is), slices.DeleteFunc(s.unlaunched, is)
 	m.resumeWaits()

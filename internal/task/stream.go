@@ -32,7 +32,8 @@ type stream struct {
 	open, unlaunched []*member
 	recording        *replay // for the graph that is being captured
 
-	stray atomic.Bool // the side stream may have a round that the stream has not joined
+	usesNCCL atomic.Bool
+	stray    atomic.Bool // the side stream may have a round that the stream has not joined
 
 	members       []*member // until they are released
 	err           error

@@ -32,8 +32,9 @@ type member struct {
 	team    *team
 	links   []*link
 	// nccl, if not nil, moves the data of some links.
-	nccl     *ncclcomm.Comm
-	failedAt time.Duration // when that was first seen to have failed
+	nccl      *ncclcomm.Comm
+	transfers int           // in a round
+	failedAt  time.Duration // when that was first seen to have failed
 	// messages is all of the round's, in order of their phases.
 	messages []*message
 	page     page

@@ -2,8 +2,8 @@ package driver
 
 // NCCL is the part of that library which moves bytes between two ranks. Its binding and the simulator implement it.
 //
-// No call waits for another rank. After Join or Group, the same thread calls Pending until that is
-// false, and nobody makes any other call on the communicator meanwhile, except for Pending and Abort.
+// No call waits for another rank. After Join or Group, the same thread calls Pending until that is false,
+// and then Finish. Nobody makes any other call on the communicator meanwhile, except for Pending and Abort.
 type NCCL interface {
 	// Version is such as "2.28.9".
 	Version() string
@@ -22,6 +22,8 @@ type NCCLComm interface {
 	Group(stream uintptr, transfers []Transfer) error
 	// Pending reports whether the last Join or Group is still under way on the host, or else why the communicator has failed.
 	Pending() (bool, error)
+	// Finish clears what older libraries keep of that call in its thread.
+	Finish() error
 	// Abort ends its kernels' waits, and frees it. It returns only once the graphs that use it are gone. No call follows it.
 	Abort() error
 }

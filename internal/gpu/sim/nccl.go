@@ -94,6 +94,8 @@ func (c *ncclComm) Pending() (bool, error) {
 	})
 }
 
+func (*ncclComm) Finish() error { return nil }
+
 func (c *ncclComm) Group(on uintptr, transfers []driver.Transfer) error {
 	return c.ctx.on("NCCLGroup", on, func(s *stream) {
 		m := c.ctx.m

@@ -21,6 +21,7 @@ typedef struct {
   X(int, ncclGetUniqueId, nccl_id *) \
   X(int, ncclCommInitRankConfig, nccl_handle *, int, nccl_id, int, nccl_config *) \
   X(int, ncclCommGetAsyncError, nccl_handle, int *) \
+  X(int, ncclCommCount, nccl_handle, int *) \
   X(int, ncclCommAbort, nccl_handle) \
   X(int, ncclGroupStart, void) \
   X(int, ncclGroupEnd, void) \

@@ -39,6 +39,7 @@ typedef struct { nccl_handle ctx, push, pop; } context;
 static int new_id(nccl_id *id) { return nccl.ncclGetUniqueId(id); }
 static const char *error_text(int rc) { return nccl.ncclGetErrorString(rc); }
 static const char *last_warning(void) { return nccl.ncclGetLastError(0); }
+static int count(nccl_handle comm) { int ranks; return nccl.ncclCommCount(comm, &ranks); }
 static int abort_comm(context c, nccl_handle comm) { return IN(c, nccl.ncclCommAbort(comm)); }
 
 static int join(context c, nccl_handle *comm, nccl_id *id, int rank, int size) {
@@ -53,10 +54,10 @@ static int state(nccl_handle comm) {
 
 typedef struct { uintptr_t addr; intptr_t bytes, peer; _Bool sends; } transfer;
 
-static int whole_group(nccl_handle comm, nccl_handle stream, const transfer *t, int count) {
+static int whole_group(nccl_handle comm, nccl_handle stream, const transfer *t, int n) {
 	int rc = nccl.ncclGroupStart();
 	if (rc) return rc;
-	for (; count > 0 && (rc == 0 || rc == FERRY_NCCL_IN_PROGRESS); count--, t++) {
+	for (; n > 0 && (rc == 0 || rc == FERRY_NCCL_IN_PROGRESS); n--, t++) {
 		if (t->sends) rc = nccl.ncclSend((void *)t->addr, t->bytes, FERRY_NCCL_BYTE, t->peer, comm, stream);
 		else rc = nccl.ncclRecv((void *)t->addr, t->bytes, FERRY_NCCL_BYTE, t->peer, comm, stream);
 	}
@@ -64,7 +65,7 @@ static int whole_group(nccl_handle comm, nccl_handle stream, const transfer *t, 
 	return rc && rc != FERRY_NCCL_IN_PROGRESS ? rc : ended;
 }
 
-static int group(context c, nccl_handle comm, nccl_handle stream, const transfer *t, int count) { return IN(c, whole_group(comm, stream, t, count)); }
+static int group(context c, nccl_handle comm, nccl_handle stream, const transfer *t, int n) { return IN(c, whole_group(comm, stream, t, n)); }
 */
 import "C"
 
@@ -145,6 +146,9 @@ func (c comm) Pending() (bool, error) {
 	state := C.state(*c.handle)
 	return state == C.FERRY_NCCL_IN_PROGRESS, check("NCCL", state)
 }
+
+// Finish asks a question, as each of those first completes the last call.
+func (c comm) Finish() error { return check("ncclCommCount", C.count(*c.handle)) }
 
 func (c comm) Abort() error {
 	defer C.free(unsafe.Pointer(c.handle))

@@ -309,7 +309,7 @@ func killAndAwait(ctx context.Context, t testing.TB, r *ring, check func(error))
 	c := r.c
 	require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
 	if c.Rank() != 1 {
-		r.repeat(ctx, 50, r.both)
+		r.repeat(ctx, 25, r.both)
 	}
 	require.NoError(t, c.Barrier(ctx))
 	if c.Rank() == 1 {

@@ -8,9 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -127,14 +130,15 @@ func TestNCCLReleasesTheStreamsOfAClosedTaskAndStartsAgain(t *testing.T) {
 	forcingNCCL(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		r := newRing(ctx, t, c, long)
 		require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
+		graph := capture(ctx, t, c, r.both)
 		if c.Rank() != 1 {
-			require.NoError(t, r.both(ctx))
+			r.repeat(ctx, 30, graph.Launch)
 		}
 		require.NoError(t, c.Barrier(ctx))
 		if c.Rank() != 1 {
 			r.stranded(ctx, r.both, comm.ErrClosed, 1, "the task is closed")
 		}
-		require.NoError(t, errors.Join(r.shift.Close(), r.count.Close(), c.Stream().Sync(ctx)))
+		require.NoError(t, errors.Join(graph.Close(), r.shift.Close(), r.count.Close(), c.Stream().Sync(ctx)))
 		r = newRing(ctx, t, c, long)
 		require.NoError(t, r.both(ctx))
 		r.require(ctx, 1)
@@ -232,18 +236,113 @@ func TestWhereNCCLCannotStartAllFallBack(t *testing.T) {
 	}
 }
 
-func TestNCCLDoesNotConnectBehindARoundThatHasOnlyStarted(t *testing.T) {
-	_, config := ncclNodes.cluster(t, 4)
+func TestNCCLConnectsBehindARoundThatOnlySomeHaveStarted(t *testing.T) {
+	machine, config := ncclNodes.cluster(t, 4)
+	machine.SeparateQueues()
 	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		dst, src := vector(t, c, 1, 0), vector(t, c, 1, 1)
 		p := ranktest.Owned(distributor.FromSends(ctx, c, []int{(c.Rank() + 1) % c.Size()}))(t)
 		first := ranktest.Owned(distributor.NewTask(ctx, p, distributor.Pair(dst, src, op.Sum)))(t)
-		require.NoError(t, first.EnqueueStart(ctx))
+		early := c.Rank()%2 == 0
+		if early {
+			require.NoError(t, first.EnqueueStart(ctx))
+		}
 		back := ranktest.Owned(distributor.NewTask(ctx, p.Reverse(), distributor.Pair(dst, src, op.Sum)))(t)
-		require.Contains(t, back.String(), "started and not waited for")
+		if !early {
+			require.NoError(t, first.EnqueueStart(ctx))
+		}
+		require.NotContains(t, back.String(), "host thread")
 		require.NoError(t, errors.Join(first.EnqueueWait(ctx), back.Enqueue(ctx)))
 		require.Equal(t, []int64{2}, testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
 	}))
+}
+
+func TestGivingUpANewTaskSparesThoseThatShareNCCL(t *testing.T) {
+	machine, config := ncclNodes.cluster(t, 4)
+	var cancel atomic.Pointer[context.CancelFunc]
+	machine.Inject(func(process int, name string) error {
+		if f := cancel.Load(); f != nil && name == "NCCLGroup" && process == 1 {
+			(*f)()
+		}
+		return nil
+	})
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		dst, src := vector(t, c, 1, 0), vector(t, c, 1, 1)
+		p := ranktest.Owned(distributor.FromSends(ctx, c, []int{(c.Rank() + 1) % c.Size()}))(t)
+		old := ranktest.Owned(distributor.NewTask(ctx, p, distributor.Pair(dst, src, op.Sum)))(t)
+		brief, stop := context.WithCancel(ctx)
+		defer stop()
+		if c.Rank() == 1 {
+			cancel.Store(&stop)
+		}
+		task, _ := distributor.NewTask(brief, p.Reverse(), distributor.Pair(dst, src, op.Sum)) // it may yet succeed
+		require.NoError(t, errors.Join(task.Close(), old.Enqueue(ctx)))
+		require.Equal(t, []int64{1}, testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
+	}))
+}
+
+func TestGoroutinesStartNCCLAtOnce(t *testing.T) {
+	machine, config := ncclNodes.cluster(t, 3)
+	machine.SeparateQueues()
+	config.Route = route.NCCL
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		dst, src := vector(t, c, 4, 0), vector(t, c, 1, 1)
+		plans := make([]*distributor.Plan, dst.Len())
+		for i := range plans {
+			plans[i] = ranktest.Owned(distributor.FromSends(ctx, ranktest.Owned(c.Dup(ctx))(t), []int{(c.Rank() + 1 + i%2) % c.Size()}))(t)
+		}
+		for range 2 {
+			var all sync.WaitGroup
+			errs := make([]error, len(plans))
+			for i, p := range plans {
+				all.Go(func() {
+					e, err := distributor.Bind(ctx, p, dst.Slice(0, i, i+1), src, op.Sum)
+					errs[i] = errors.Join(err, e.Do(ctx), e.Close())
+				})
+			}
+			all.Wait()
+			require.NoError(t, errors.Join(errs...))
+		}
+		require.Equal(t, []int64{2, 2, 2, 2}, testkit.Must(buffers.Download(ctx, c.Stream(), dst))(t))
+	}))
+}
+
+func TestABacklogOfNCCLsTransfersWaitsAndHeedsItsContext(t *testing.T) {
+	_, config := ncclNodes.cluster(t, 2)
+	var launched atomic.Int32
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r := newRing(ctx, t, c, short)
+		graph := capture(ctx, t, c, func(ctx context.Context) (err error) {
+			for range 20 {
+				err = errors.Join(err, r.shift.Enqueue(ctx))
+			}
+			return err
+		})
+		for brief := within(ctx, t, 300*time.Millisecond); c.Rank() == 0 && graph.Launch(brief) == nil; {
+			launched.Add(1)
+		}
+		require.NoError(t, c.Barrier(ctx))
+		require.LessOrEqual(t, launched.Load(), int32(7))
+		if c.Rank() == 1 {
+			r.repeat(ctx, int(launched.Load()), graph.Launch)
+		}
+		r.requireShifted(ctx, 20*int(launched.Load()))
+	}))
+}
+
+// In this setup two ranks share a node.
+func TestNCCLBesideIPCOnARealGPU(t *testing.T) {
+	if os.Getenv("NCCL_HOSTID") == "" {
+		testenv.Missing(t, "nccl", "NCCL_HOSTID does not make each process a host of its own")
+	}
+	ranktest.On(t, 4, func(s commtest.Setup) bool { return strings.Contains(s.Name, "cuda-nodes") }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r := newRing(ctx, t, c, long)
+		require.Regexp(t, `(?s)wait-values.*NCCL|NCCL.*wait-values`, r.shift.String())
+		require.NotContains(t, r.shift.String(), "host thread")
+		r.repeat(ctx, 2, r.both)
+		r.repeat(ctx, 3, capture(ctx, t, c, r.both).Launch)
+		r.require(ctx, 5)
+	})
 }
 
 func TestAnErrorOfNCCLsInMidRoundReleasesAll(t *testing.T) {
@@ -252,8 +351,7 @@ func TestAnErrorOfNCCLsInMidRoundReleasesAll(t *testing.T) {
 		config.Route = route.NCCL
 		var broken atomic.Bool
 		machine.Inject(func(process int, name string) error {
-			// A bound round hears of a peer's failure only from NCCL.
-			if broken.Load() && (name == "NCCLGroup" && process == 1 || bound && name == "NCCLPending") {
+			if broken.Load() && name == "NCCLGroup" && process == 1 {
 				return errors.New("the link is down")
 			}
 			return nil

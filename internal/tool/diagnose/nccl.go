@@ -17,7 +17,7 @@ func describeNCCL(c *comm.Comm) NCCL {
 	if !c.Stream().Device().IsGPU() {
 		return NCCL{Error: "the device is the CPU"}
 	}
-	library, err := (*group.Comm)(c).Home().NCCL.(*ncclcomm.Set).Load()
+	library, err := ncclcomm.Of((*group.Comm)(c)).Load()
 	if err != nil {
 		return NCCL{Error: err.Error()}
 	}
