@@ -1,7 +1,9 @@
 package distributor
 
 import (
+	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/internal/exchange"
+	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/internal/plan"
 )
 
@@ -56,3 +58,7 @@ func WithTuning(candidates ...SendType) Option {
 // AllowMissing makes [FromIDs] leave out the wanted IDs that no rank owns. Their slots are
 // never written, and [Plan.Degrees] is 0 for them. Other constructors have no use for it.
 func AllowMissing() Option { return Option(plan.AllowMissing()) }
+
+// WithPool has a constructor take its working memory on the GPU, and the plan's lists there, from a pool of the Comm's
+// stream. A loop that makes and closes large plans, as by sorting, then allocates nothing. Nil is no pool, and ranks may differ.
+func WithPool(p *buffers.Pool) Option { return Option(plan.WithPool((*mem.Pool)(p))) }

@@ -8,9 +8,11 @@ constexpr int kRadixBits = 8, kBuckets = 1 << kRadixBits;
 constexpr int kEach = 24, kRadixTile = kThreads * kEach;  // keys of a thread, and of a block
 static_assert(kBuckets == kThreads, "a thread keeps the books of one bucket");
 
-// Sets in the zeroed *report each bit in which the ordinals of two keys differ.
-extern "C" __global__ void ferry_differ(unsigned long long* report, const void* keys, int64_t n, int64_t kind) {
+// Sets in the zeroed *report each bit in which the ordinals of two keys differ. The next words of report, as many as
+// samples, are positions, and become the ordinals of the keys there.
+extern "C" __global__ void ferry_differ(unsigned long long* report, const void* keys, int64_t n, int64_t kind, int64_t samples) {
   const Word word(kind);
+  if (const int64_t i = thread_index(); i < samples) report[1 + i] = word.ordinal(word.load(keys, report[1 + i]));
   const uint64_t first = word.ordinal(word.load(keys, 0));
   unsigned long long found = 0;
 #pragma unroll 4
@@ -162,4 +164,36 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
     stage(first);
     write(first, order_out, Word(order_out_kind));
   }
+}
+
+constexpr int kReach = 16;
+
+// Finishes the sort of keys that are in order but for the bits of their ordinals below shift. Each counts the neighbours
+// that it must pass, up to kReach on each side. If a key must pass any, and has more neighbours than that which tie
+// with it, *failed is set and the output is unspecified. The orders are those of ferry_place, but order_out is of kInt64.
+extern "C" __global__ void ferry_settle(int64_t* failed, const void* keys, int64_t n, int64_t kind, int64_t shift, void* keys_out,
+                                        int64_t* order_out, const void* order, int64_t order_kind) {
+  const Word word(kind);
+  const int64_t i = thread_index();
+  if (i >= n) return;
+  const uint64_t bits = word.load(keys, i), mine = word.ordinal(bits);
+  const int64_t origin = order ? Word(order_kind).load(order, i) : i;
+  int64_t place = i;
+  bool passes = false, far = false;
+#pragma unroll
+  for (int side = -1; side <= 1; side += 2) {
+#pragma unroll 1
+    for (int64_t j = i + side; 0 <= j && j < n; j += side) {
+      const uint64_t theirs = word.ordinal(word.load(keys, j));
+      if ((theirs ^ mine) >> shift) break;
+      if ((j - i) * side > kReach) {
+        far = true;
+        break;
+      }
+      if (side < 0 ? theirs > mine : theirs < mine) place += side, passes = true;
+    }
+  }
+  if (passes && far) *failed = 1;
+  word.store(keys_out, place, bits);
+  if (order_out) order_out[place] = origin;
 }

@@ -47,7 +47,7 @@ func onGPU[T any](b *testing.B, ranks, n int, draw func(*rand.Rand) T, round fun
 	}))
 }
 
-// BenchmarkSortPairs does the work of bench/peers/cub_sort.cu. Unlike that, it also times allocating and freeing.
+// BenchmarkSortPairs sorts without a pool, so it also times allocating and freeing.
 func BenchmarkSortPairs(b *testing.B) {
 	for _, ranks := range []int{1, 4} {
 		b.Run(fmt.Sprint("ranks=", ranks), func(b *testing.B) {

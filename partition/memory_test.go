@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -88,6 +89,28 @@ func TestMemoryFollowsTheShare(t *testing.T) {
 			require.NoError(t, distributor.Do(ctx, p.Reverse(), keys, sorted, op.Replace))
 		}), ranks*share*8)
 		require.NoError(t, p.Close())
+	})
+}
+
+func TestByKeyWorksInTheCallersPool(t *testing.T) {
+	const n = 20000
+	inOneProcess := func(s commtest.Setup) bool { return ranktest.Plain(s) && !s.MPI && s.Simulated }
+	ranktest.On(t, 1, inOneProcess, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		drawn := random(n, 0, (*rand.Rand).Uint64)
+		keys, sorted := ranktest.Dense(t, c, drawn).View, ranktest.Dense(t, c, make([]uint64, n)).View
+		pool := testkit.Must(buffers.NewPool(c.Stream()))(t)
+		sort := func() {
+			p := testkit.Must(partition.ByKey(ctx, c, keys, distributor.WithPool(pool)))(t)
+			require.NoError(t, errors.Join(distributor.Do(ctx, p, sorted, keys, op.Replace), c.Stream().Sync(ctx), p.Close()))
+			require.Equal(t, slices.Sorted(slices.Values(drawn)), testkit.Must(buffers.Download(ctx, c.Stream(), sorted))(t))
+		}
+		sort()
+		require.Zero(t, growth(ctx, t, c, deviceBytes(t, c), sort))
+		require.LessOrEqual(t, growth(ctx, t, c, deviceBytes(t, c), func() { require.NoError(t, pool.Close()) }), -2*n*pairBytes)
+
+		_, err := partition.ByKey(ctx, c, keys, distributor.WithPool(pool))
+		require.ErrorContains(t, err, "pool")
+		require.ErrorIs(t, err, comm.ErrClosed)
 	})
 }
 

@@ -84,7 +84,7 @@ var comparisons = []comparison{
 	{title: "GPU, transposes", of: `cuda \d+ \w+ auto transpose/\w+/bound/.*`, measure: shareOfCopy},
 	{title: "GPU, transposes", of: gpuProcesses + `transpose/\w+/bound/.*`, measure: speedOf(alltoall)},
 	{title: "GPU, transposes", of: gpuProcesses + `transpose/\w+/bound/.*`, measure: speedOf(mirrors)},
-	{title: "GPU, sorting pairs", of: gpuAlone + `sort/pairs/.*`, measure: timeOf(cub), goal: atMost(2.5)},
+	{title: "GPU, sorting pairs", of: gpuAlone + `sort/pairs/.*`, measure: timeOf(cub), goal: atMost(1.5)},
 	{title: "GPU, sorting pairs on several ranks", of: `cuda [2-9] \w+ \w+ sort/pairs/.*`, measure: microseconds},
 
 	{title: "GPU, a mesh's shared sum", of: gpuProcesses + `mesh/sum/bound/.*`, measure: speedOf(petscSF), goal: atLeast(3)},

@@ -1,6 +1,6 @@
 /*
- * Times CUB's radix sort of 2^26 random uint64 keys with uint64 values, the peer of package partition's
- * BenchmarkSortPairs.
+ * Times CUB's radix sort of 2^26 random uint64 keys with uint64 values, the peer of sort/pairs in
+ * `ferry bench`.
  *
  *   nvcc -std=c++17 -O3 -arch=native cub_sort.cu -o cub_sort && ./cub_sort
  *

@@ -32,12 +32,13 @@ const (
 	Differ    = "ferry_differ"
 	Count     = "ferry_count"
 	Place     = "ferry_place"
+	Settle    = "ferry_settle"
 	Search    = "ferry_search"
 	Merge     = "ferry_merge"
 )
 
 // KeysEntries lists them.
-var KeysEntries = [...]string{Iota, Take, Widen, Subtract, Survey, ScanTiles, ScanAdd, Bounds, Differ, Count, Place, Search, Merge}
+var KeysEntries = [...]string{Iota, Take, Widen, Subtract, Survey, ScanTiles, ScanAdd, Bounds, Differ, Count, Place, Settle, Search, Merge}
 
 // The shapes of the work of Keys.
 const (
@@ -47,4 +48,6 @@ const (
 	RadixTile = 6144
 	// RadixBits is the width of one pass of the radix sort.
 	RadixBits = 8
+	// SettleReach is how far Settle looks on each side of a key.
+	SettleReach = 16
 )

@@ -15,7 +15,8 @@ import (
 // stream has run until Release.
 type GPU struct {
 	Stream *gpu.Stream
-	Pool   *gpu.Pool
+	// Pool may hand out device memory that the stream still uses.
+	Pool *gpu.Pool
 	// Wait waits for the work queued on the stream.
 	Wait func() error
 	Err  error

@@ -1,7 +1,6 @@
 package keys
 
 import (
-	"math"
 	"math/bits"
 
 	"github.com/ferrycomm/ferry/internal/elem"
@@ -43,49 +42,9 @@ func (g *GPU) Search(counts Array, sorted, sought Rows, inclusive bool) {
 		counts.arg(), int(sorted.Addr), sorted.Len, int(sought.Addr), sought.Len, sought.Words, int(sought.Kind), flag)
 }
 
-// pass sorts keys of one word by the digit of their ordinals at shift, of which none is above limit.
-// An order with no address stands for the keys' own positions.
-func (g *GPU) pass(dst, keys, dstOrder, order Rows, shift int, limit uint64) {
-	tiles, buckets := ceil(keys.Len, kernels.RadixTile), int(min(1<<kernels.RadixBits-1, limit>>shift))+1
-	table := g.Scratch(buckets * tiles)
-	args := []int{table.arg(), int(keys.Addr), keys.Len, int(keys.Kind), int(limit), shift, buckets}
-	g.launch(kernels.Count, tiles*kernels.Threads, args...)
-	g.Scan(table)
-	args = append(args, int(dst.Addr), int(dstOrder.Addr), int(dstOrder.Kind), int(order.Addr), int(order.Kind))
-	g.launch(kernels.Place, tiles*kernels.Threads, args...)
-	g.Drop(table.Addr)
-}
-
-// radix sorts keys of one word, and if track their order with them. It drops what it replaces.
-func (g *GPU) radix(keys Rows, order Array, room int, track bool) (Rows, Array) {
-	report := g.Zero(g.Scratch(1))
-	g.launch(kernels.Differ, min(keys.Len, surveyThreads), report.arg(), int(keys.Addr), keys.Len, int(keys.Kind))
-	differing := g.Fetch(report)
-	if !g.Sync() {
-		return keys, order
-	}
-	from := order.Rows()
-	for left := uint64(differing[0]); left != 0; {
-		shift, sorted, next := bits.TrailingZeros64(left), g.NewRows(keys, keys.Len, room), order
-		if track {
-			next = g.newOrder(keys.Len, room)
-		}
-		// Between passes an order fills only half of its array if it can, which spares a quarter of the traffic.
-		to := next.Rows()
-		left &^= (1<<kernels.RadixBits - 1) << shift
-		if left != 0 && keys.Len <= math.MaxInt32 {
-			to.Kind = elem.Uint32
-		}
-		g.pass(sorted, keys, to, from, shift, math.MaxUint64)
-		g.Drop(keys.Addr, order.Addr)
-		keys, order, from = sorted, next, to
-	}
-	return keys, order
-}
-
 // Sort sorts keys stably, and drops them. If track, it also returns the position that
 // each sorted key had; that order has no address if none has moved. The new arrays
-// have room for at least room keys. It waits for the stream once for each word.
+// have room for at least room keys. It waits for the stream once or twice for each word.
 func (g *GPU) Sort(keys Rows, room int, track bool) (sorted Rows, order Array) {
 	order.Len = keys.Len
 	switch {

@@ -43,31 +43,35 @@ func checkSort[K keys.Word](t *testing.T, g *keys.GPU, f func(*rand.Rand) K) {
 		if testing.Short() && n > 25 && n != kernels.RadixTile+1 {
 			continue
 		}
-		words := draw(n, f)
-		var sorted, untracked []K
-		var order []int
-		if g == nil {
-			sorted, order = keys.Sorted(words, true)
-			untracked, _ = keys.Sorted(words, false)
-		} else {
-			sort := func(track bool) ([]K, keys.Array) {
-				rows, order := g.Sort(keys.Rows{Addr: keys.Upload(g, words), Len: n, Words: 1, Kind: elem.Of[K]().Kind}, 0, track)
-				return keys.Fetch[K](g, rows.Addr, n), order
-			}
-			var moved keys.Array
-			sorted, moved = sort(true)
-			if moved.Addr == 0 {
-				moved = g.Iota(n, 0, 1)
-			}
-			order = g.Fetch(moved)
-			untracked, _ = sort(false)
-			require.True(t, g.Sync(), g.Err)
-		}
-		want := stableOrder(words)
-		bits := testkit.Bytes(keys.Take(words, want))
-		require.True(t, slices.Equal(want, order), "the order of %d keys of %T", n, words)
-		require.True(t, slices.Equal(bits, testkit.Bytes(sorted)) && slices.Equal(bits, testkit.Bytes(untracked)), "%d keys of %T", n, words)
+		checkSortOf(t, g, draw(n, f))
 	}
+}
+
+func checkSortOf[K keys.Word](t *testing.T, g *keys.GPU, words []K) {
+	n := len(words)
+	var sorted, untracked []K
+	var order []int
+	if g == nil {
+		sorted, order = keys.Sorted(words, true)
+		untracked, _ = keys.Sorted(words, false)
+	} else {
+		sort := func(track bool) ([]K, keys.Array) {
+			rows, order := g.Sort(keys.Rows{Addr: keys.Upload(g, words), Len: n, Words: 1, Kind: elem.Of[K]().Kind}, 0, track)
+			return keys.Fetch[K](g, rows.Addr, n), order
+		}
+		var moved keys.Array
+		sorted, moved = sort(true)
+		if moved.Addr == 0 {
+			moved = g.Iota(n, 0, 1)
+		}
+		order = g.Fetch(moved)
+		untracked, _ = sort(false)
+		require.True(t, g.Sync(), g.Err)
+	}
+	want := stableOrder(words)
+	bits := testkit.Bytes(keys.Take(words, want))
+	require.True(t, slices.Equal(want, order), "the order of %d keys of %T", n, words)
+	require.True(t, slices.Equal(bits, testkit.Bytes(sorted)) && slices.Equal(bits, testkit.Bytes(untracked)), "%d keys of %T", n, words)
 }
 
 // everywhere runs a test on each GPU at hand, and with nil for the host.
@@ -100,6 +104,21 @@ func TestSortIsStable(t *testing.T) {
 		checkSort(t, g, func(r *rand.Rand) int32 { return r.Int32N(7) - 3 })
 		checkSort(t, g, func(r *rand.Rand) uint32 { return r.Uint32() & 0x80100401 })
 		checkSort(t, g, func(*rand.Rand) int { return -7 })
+	})
+}
+
+// The GPU sorts by the high bits, and then settles ties. A sample is likely to miss one small cluster.
+func TestSortSettlesClustersOfAnyLength(t *testing.T) {
+	everywhere(t, func(t *testing.T, g *keys.GPU) {
+		for _, length := range []int{2, kernels.SettleReach + 1, kernels.SettleReach + 2, 2*kernels.SettleReach + 2} {
+			for _, step := range []uint64{0, math.MaxUint64} {
+				words := draw(40000, (*rand.Rand).Uint64)
+				for i := range length {
+					words[length*i] = 0xabcdef<<40 | uint64(i)*step/2%256
+				}
+				checkSortOf(t, g, words)
+			}
+		}
 	})
 }
 

@@ -61,20 +61,6 @@ func Allocate(s *gpu.Stream, space gpu.Space, bytes int) (*Block, error) {
 	return b, nil
 }
 
-// Borrow returns a block from a pool, with unspecified contents.
-func Borrow(p *gpu.Pool, space gpu.Space, bytes int) (*Block, error) {
-	buffer, err := p.Get(space, bytes)
-	if err != nil {
-		return nil, err
-	}
-	ctx := p.Context()
-	ctx.Retain()
-	return &Block{Addr: buffer.Addr, Space: space, Ctx: ctx, free: func() error {
-		buffer.Release()
-		return ctx.Release()
-	}}, nil
-}
-
 // OfHost returns a block over memory that the host can address and others own.
 func OfHost(addr gpu.Addr, bytes int) (*Block, error) {
 	if addr.Host == nil {

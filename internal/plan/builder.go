@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/endpoint"
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/keys"
 	"github.com/ferrycomm/ferry/internal/mem"
@@ -38,6 +39,7 @@ type Builder struct {
 	user   *group.Comm
 	types  []exchange.SendType
 	parent *group.Native
+	pool   *gpu.Pool // the user's, if any
 	gpu    *keys.GPU // the steps' work on the device, if any
 
 	consensus consensus
@@ -68,6 +70,8 @@ func Begin[O Options](name string, c *group.Comm, opts []O) (*Builder, error) {
 	b.parent = c.Native()
 	b.types, b.Failure = sendTypes(opts)
 	b.AllowMissing = allowsMissing(opts)
+	b.pool, err = poolOf(opts, c)
+	b.Fail(err)
 	return b, nil
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ferrycomm/ferry/buffers"
@@ -60,7 +61,7 @@ func (x Indices) Len() int { return len(x.Host) + x.Array.Len }
 // GPU returns the builder's work on the GPU, which needs its stream held.
 func (b *Builder) GPU() *keys.GPU {
 	if b.gpu == nil {
-		b.gpu = &keys.GPU{Stream: b.Comm.Stream(), Pool: b.Comm.Router().Pool, Wait: b.wait}
+		b.gpu = &keys.GPU{Stream: b.Comm.Stream(), Pool: cmp.Or(b.pool, b.Comm.Router().Pool), Wait: b.wait}
 		b.Holds.Add(b.gpu)
 	}
 	return b.gpu
@@ -93,7 +94,7 @@ func (b *Builder) Copy(dst uintptr, src move.Walk) {
 	if g := b.GPU(); g.Err == nil {
 		var batch move.Batch
 		batch.Add(move.FlatPath(gpu.Addr{Dev: dst}, 0, src.Bytes), move.Path{{Walk: src}}, 0, src.Bytes)
-		g.Err = batch.Launch(g.Stream, g.Pool)
+		g.Err = batch.Launch(g.Stream, b.Comm.Router().Pool)
 	}
 }
 

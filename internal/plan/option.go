@@ -5,12 +5,16 @@ import (
 
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
+	"github.com/ferrycomm/ferry/internal/gpu"
+	"github.com/ferrycomm/ferry/internal/group"
+	"github.com/ferrycomm/ferry/internal/mem"
 )
 
 // Option is the representation of distributor.Option.
 type Option struct {
 	types        []exchange.SendType
 	allowMissing bool
+	pool         *mem.Pool
 }
 
 // Options holds Option, and the types that are defined from it.
@@ -18,6 +22,7 @@ type Options interface {
 	~struct {
 		types        []exchange.SendType
 		allowMissing bool
+		pool         *mem.Pool
 	}
 }
 
@@ -31,6 +36,19 @@ func SendBy[T ~uint8](types ...T) (o Option) {
 
 // AllowMissing returns the option of that name.
 func AllowMissing() Option { return Option{allowMissing: true} }
+
+// WithPool returns the option of that name.
+func WithPool(p *mem.Pool) Option { return Option{pool: p} }
+
+// poolOf returns the pool for a constructor's work on the device.
+func poolOf[O Options](opts []O, c *group.Comm) (*gpu.Pool, error) {
+	for _, o := range slices.Backward(opts) {
+		if p := Option(o).pool; p != nil {
+			return p.Buffers(c.Stream())
+		}
+	}
+	return nil, nil
+}
 
 func allowsMissing[O Options](opts []O) bool {
 	return slices.ContainsFunc(opts, func(o O) bool { return Option(o).allowMissing })

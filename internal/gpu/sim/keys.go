@@ -42,6 +42,7 @@ func init() {
 		kernels.Widen: widen, kernels.Subtract: subtract, kernels.Survey: survey, kernels.ScanTiles: scanTiles,
 		kernels.ScanAdd: scanAdd, kernels.Count: countKeys, kernels.Place: placeKeys, kernels.Bounds: bounds,
 		kernels.Iota: progression, kernels.Take: take, kernels.Differ: differ, kernels.Search: search, kernels.Merge: merge,
+		kernels.Settle: settle,
 	} {
 		Register(name, func(m *Memory, g driver.Grid, params []byte) {
 			twin(arguments{m, int(g.Blocks[0]), params})

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -98,7 +99,10 @@ func take(a arguments) {
 }
 
 func differ(a arguments) {
-	report, keys := a.array(0, 1), a.rows(1, a.int(2), 1, a.int(3))
+	report, keys := a.array(0, 1+a.int(4)), a.rows(1, a.int(2), 1, a.int(3))
+	for i, position := range report[1:] {
+		report[1+i] = int(keys.ordinal(position, 0))
+	}
 	for i := range a.int(2) {
 		report[0] |= int(keys.ordinal(i, 0) ^ keys.ordinal(0, 0))
 	}
@@ -128,6 +132,32 @@ func placeKeys(a arguments) {
 		}
 		*cell++
 	})
+}
+
+func settle(a arguments) {
+	n, shift := a.count(2, threadEach), a.int(4)
+	keys, out, orderOut, order := a.rows(1, n, 1, a.int(3)), a.rows(5, n, 1, a.int(3)), a.array(6, n), a.rows(7, n, 1, a.int(8))
+	for i := range n {
+		mine, place, passes, far := keys.ordinal(i, 0), i, false, false
+		for _, side := range []int{-1, 1} {
+			for j := i + side; 0 <= j && j < n && (keys.ordinal(j, 0)^mine)>>shift == 0; j += side {
+				if (j-i)*side > kernels.SettleReach {
+					far = true
+					break
+				}
+				if cmp.Compare(mine, keys.ordinal(j, 0)) == side {
+					place, passes = place+side, true
+				}
+			}
+		}
+		if passes && far {
+			a.array(0, 1)[0] = 1
+		}
+		copy(out.row(place), keys.row(i))
+		if orderOut != nil {
+			orderOut[place] = int(order.position(i))
+		}
+	}
 }
 
 func search(a arguments) {

@@ -99,7 +99,11 @@ func TestQueuingWaitsOnlyForALongBacklogAndHeedsItsContext(t *testing.T) {
 			}
 			require.ErrorIs(t, r.shift.Enqueue(brief), context.DeadlineExceeded)
 			if !sharesProcess(c) {
-				require.InDelta(t, 128, rounds, 16)
+				backlog := 128
+				if strings.Contains(r.shift.String(), "NCCL") {
+					backlog = 256 / 4 // transfers: two for each message, which is contiguous
+				}
+				require.InDelta(t, backlog, rounds, 16)
 				require.ErrorIs(t, c.Stream().Sync(brief), context.DeadlineExceeded)
 			}
 		}

@@ -53,7 +53,7 @@ func positions(s *session, n int, f func(uint64) uint64) (buffers.View[uint64], 
 	return v, fill(s, v, each(func(i int) uint64 { return f(uint64(first + i)) }))
 }
 
-// measurePairSort times ByKey, and an Apply each for the keys and their values.
+// measurePairSort times ByKey with a pool, and a Do each for the keys and their values.
 func measurePairSort(ctx context.Context, s *session, n int, r *report.Result) error {
 	keys, err := positions(s, n, mix)
 	if err != nil {
@@ -63,22 +63,27 @@ func measurePairSort(ctx context.Context, s *session, n int, r *report.Result) e
 	if err != nil {
 		return err
 	}
-	var sortedKeys, sortedValues buffers.View[uint64]
-	free := func() error { return errors.Join(sortedKeys.Free(), sortedValues.Free()) }
-	s.own(free)
+	sortedKeys, err := allocate[uint64](s, onDevice, n)
+	if err != nil {
+		return err
+	}
+	sortedValues, err := allocate[uint64](s, onDevice, n)
+	if err != nil {
+		return err
+	}
+	pool, err := buffers.NewPool(s.c.Stream())
+	if err != nil {
+		return err
+	}
+	s.own(pool.Close)
 	err = s.time(ctx, step{call: func() error {
-		if err := free(); err != nil {
-			return err
-		}
-		plan, err := partition.ByKey(ctx, s.c, keys)
+		plan, err := partition.ByKey(ctx, s.c, keys, distributor.WithPool(pool))
 		if err != nil {
 			return err
 		}
-		sortedKeys, err = distributor.Apply(ctx, plan, keys)
-		if err == nil {
-			sortedValues, err = distributor.Apply(ctx, plan, values)
-		}
-		return errors.Join(err, plan.Close())
+		return errors.Join(
+			distributor.Do(ctx, plan, sortedKeys, keys, op.Replace), distributor.Do(ctx, plan, sortedValues, values, op.Replace),
+			s.c.Stream().Sync(ctx), plan.Close())
 	}}, r)
 	if err != nil {
 		return err
@@ -89,9 +94,6 @@ func measurePairSort(ctx context.Context, s *session, n int, r *report.Result) e
 	got, err := buffers.Download(ctx, s.c.Stream(), sortedValues)
 	if err != nil {
 		return err
-	}
-	if len(got) != n {
-		return fmt.Errorf("there are %d values, but should be %d", len(got), n)
 	}
 	return check(s, sortedKeys, each(func(i int) uint64 { return mix(got[i]) }))
 }
