@@ -51,3 +51,26 @@ func ExampleGatherNew() {
 	}
 	// Output: [10 20 21] [0 1 2]
 }
+
+// Every rank learns the IDs that any has marked.
+func ExampleAllgatherNew() {
+	err := comm.Run(context.Background(), comm.Options{Ranks: 2}, func(ctx context.Context, c *comm.Comm) error {
+		marked, err := buffers.Of([][]int{{4, 7}, {9}}[c.Rank()])
+		if err != nil {
+			return err
+		}
+		all, counts, err := comm.AllgatherNew(ctx, c, marked)
+		if err != nil {
+			return err
+		}
+		ids, err := all.Data()
+		if c.Rank() == 1 {
+			fmt.Println(ids, counts)
+		}
+		return errors.Join(err, all.Free())
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [4 7 9] [2 1]
+}

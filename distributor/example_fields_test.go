@@ -58,3 +58,23 @@ func ExamplePlan_RestrictDstBoxes() {
 	}
 	// Output: [4 0 0 0]
 }
+
+// Only the first cell of each block leaves, and fills the ghost after the block before.
+func ExamplePlan_RestrictSrcBoxes() {
+	err := comm.Run(context.Background(), comm.Options{Ranks: 2}, func(ctx context.Context, c *comm.Comm) error {
+		line := layout.Layout{Shape: []int{4}, Parts: []int{2}}
+		both, err := halo.New(ctx, c, line, halo.Spec{Width: []int{1}, Periodic: []bool{true}})
+		if err != nil {
+			return err
+		}
+		first, err := both.RestrictSrcBoxes(ctx, distributor.Box{Start: []int{1}, Extent: []int{1}})
+		if err != nil {
+			return err
+		}
+		return errors.Join(printApplied(ctx, first, []int{0, 2*c.Rank() + 1, 2*c.Rank() + 2, 0}), first.Close(), both.Close())
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [0 0 0 3]
+}

@@ -271,3 +271,41 @@ func ExampleFetchAndOp() {
 	}
 	// Output: rank 2 starts at 3
 }
+
+// A kernel could have written the lists. The second item goes to both ranks.
+func ExampleFromEdgesView() {
+	err := comm.Run(context.Background(), comm.Options{Ranks: 2}, func(ctx context.Context, c *comm.Comm) error {
+		lists, err := buffers.Upload(c.Stream(), []int32{1, 1, 0, 1}, 2, 2)
+		if err != nil {
+			return err
+		}
+		plan, err := distributor.FromEdgesView(ctx, c, 2, lists.Index(0, 0), lists.Index(0, 1))
+		if err != nil {
+			return err
+		}
+		return errors.Join(printApplied(ctx, plan, []int{0, 1 + c.Rank()}), plan.Close(), lists.Free())
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [1 2]
+}
+
+// One source goes to both neighbours in one exchange.
+func ExamplePlan_ConcatDst() {
+	err := comm.Run(context.Background(), comm.Options{Ranks: 3}, func(ctx context.Context, c *comm.Comm) error {
+		shift, err := distributor.FromSends(ctx, c, []int{(c.Rank() + 1) % c.Size()})
+		if err != nil {
+			return err
+		}
+		both, err := shift.ConcatDst(ctx, shift.Reverse())
+		if err != nil {
+			return err
+		}
+		return errors.Join(printApplied(ctx, both, []int{10 * c.Rank()}), both.Close(), shift.Close())
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [20 10]
+}

@@ -138,7 +138,7 @@ func TestSendsStartAtTheNextRankAndUseTheTransport(t *testing.T) {
 			if me := c.Rank(); sendType <= distributor.Send {
 				require.Equal(t, []int{(me + 1) % 4, (me + 2) % 4, (me + 3) % 4}, others(e.Sends(), 0, me))
 			}
-			if _, err := c.MPIHandle(); err == nil && (sendType == distributor.Alltoall || sendType == distributor.Neighbor) {
+			if home := (*group.Comm)(c).Home(); home.MPI != nil && !home.Serialized && (sendType == distributor.Alltoall || sendType == distributor.Neighbor) {
 				require.Contains(t, e.String(), "an MPI collective")
 				require.Equal(t, 3, e.Traffic().Sent)
 			}

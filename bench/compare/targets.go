@@ -2,6 +2,7 @@ package main
 
 var (
 	petscSF         = peer{"PetscSF", "petscsf", ""}
+	petscCG         = peer{"PETSc's CG", "petsc", ""}
 	tpetra          = peer{"Tpetra", "tpetra", ""}
 	fftw            = peer{"FFTW", "fftw", ""}
 	pyTorch         = peer{"PyTorch", "pytorch", ""}
@@ -96,6 +97,7 @@ var comparisons = []comparison{
 	{title: "GPU, tasks in one context", of: gpuGoroutines + tasks, measure: taskTimes, goal: atMost(2)},
 	{title: "GPU, tasks in one context", of: gpuGoroutines + tasks, measure: hostDriven, goal: atMost(1)},
 	{title: "GPU, tasks between processes", of: gpuProcesses + tasks, measure: hostDriven, goal: atMost(1)},
+	{title: "An iteration of CG", of: `\w+ \d+ processes auto task/cg/.*`, measure: speedOf(petscCG)},
 	{title: "GPU, tasks by NCCL, queued", of: `cuda \d+ processes nccl task/\w+/queued/.*`, measure: timeOf(ncclQueued), goal: atMost(1.1)},
 	{title: "GPU, tasks by NCCL, in a graph", of: `cuda \d+ processes nccl task/\w+/graph/.*`, measure: timeOf(ncclGraph), goal: atMost(1.1)},
 	{title: "GPU, queuing behind a 20 ms kernel", of: gpuProcesses + `task/ring-behind/queued/.*`, measure: microseconds, goal: atMost(30)},

@@ -3,8 +3,9 @@
 #   make BUILD=DIR [PREFIX=DIR] [MPICC=COMMAND MPICXX=COMMAND] [CUDA_HOME=DIR] [CUDA_ARCH=ARCH] PROGRAM...
 #
 #   mpi, fftw, tpetra                            for the host, on the system's packages and with MPICC and MPICXX
-#   petscsf                                      for the host, on PREFIX
-#   petscsf_cuda, mpi_cuda, alltoall_transpose   for a GPU, on PREFIX
+#   petscsf, petsc_cg                            for the host, on PREFIX
+#   petscsf_cuda, petsc_cg_cuda                  for a GPU, on PREFIX
+#   mpi_cuda, alltoall_transpose                 the same
 #   nccl                                         for a GPU, on PREFIX and NCCL_HOME
 #   cub_sort, tasks                              for a GPU, with no MPI
 #
@@ -40,7 +41,7 @@ cuda_include = $(addprefix -isystem ,$(dir $(firstword $(wildcard $(cuda_roots:=
 on_prefix = -L$(prefix)/lib -Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(prefix)/lib $(LDFLAGS) -lmpi -lm
 on_cuda = $(on_prefix) -L$(cuda_lib) -Wl,-rpath,$(cuda_lib) -lcudart -lstdc++
 
-programs := mpi fftw tpetra petscsf petscsf_cuda mpi_cuda alltoall_transpose nccl cub_sort tasks
+programs := mpi fftw tpetra petscsf petscsf_cuda petsc_cg petsc_cg_cuda mpi_cuda alltoall_transpose nccl cub_sort tasks
 .PHONY: $(programs)
 $(programs): %: $(out)/%
 
@@ -81,6 +82,12 @@ $(out)/petscsf: $(call prefix_objects,petscsf hexes $(exchanges) memory_host)
 	$(CC) -o $@ $^ -lpetsc $(on_prefix)
 
 $(out)/petscsf_cuda: $(call prefix_objects,petscsf hexes $(exchanges) memory_cuda)
+	$(CC) -o $@ $^ -lpetsc $(on_cuda)
+
+$(out)/petsc_cg: $(call prefix_objects,petsc_cg harness memory_host)
+	$(CC) -o $@ $^ -lpetsc $(on_prefix)
+
+$(out)/petsc_cg_cuda: $(call prefix_objects,petsc_cg harness memory_cuda)
 	$(CC) -o $@ $^ -lpetsc $(on_cuda)
 
 $(out)/mpi_cuda: $(call prefix_objects,$(by_hand) $(exchanges) memory_cuda)

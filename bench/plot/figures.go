@@ -41,6 +41,7 @@ func figures(all []report.Result) map[string]figure {
 	return map[string]figure{
 		"host-exchange": host.exchanges("Bound exchanges: Ferry's speed over a peer's", hostSeries, []int{2}, "ring", "random", "cube"),
 		"gpu-exchange":  gpu.exchanges("Exchanges between processes: Ferry's speed over PetscSF's", gpuSeries, []int{2, 4}, "ring", "cube"),
+		"gpu-iteration": gpu.iteration(),
 		"host-others":   host.others(),
 		"gpu-others":    gpu.others(),
 		"host-copies":   host.copies(),

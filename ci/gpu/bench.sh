@@ -35,11 +35,13 @@ bench_jobs() {
     "$1" ferry-tasks-default-$n none $n ferry "$loops"
     "$1" ferry-tasks-processes-$n plain $n ferry "$short_loops"
   done
+  for n in 1 2; do "$1" ferry-cg-$n aware $n ferry '^task/cg/'; done
   "$1" ferry-nccl hosts 2 ferry "$nccl_loops" -route nccl
 
   "$1" nccl-by-hand hosts 2 nccl "$nccl_loops"
   for n in 2 4; do "$1" petscsf-exchange-$n aware $n petscsf_cuda "$exchanges"; done
   "$1" petscsf-mesh aware 2 petscsf_cuda '^mesh/'
+  for n in 1 2; do "$1" petsc-cg-$n aware $n petsc_cg_cuda .; done
   "$1" mpi-staged aware 2 mpi_cuda '^exchange/ring/staged-runs/(8MiB|128MiB)'
   "$1" mpi-transpose aware 4 alltoall_transpose "$transposes"
   "$1" pytorch-pack none 1 index_select.py '^pack/'

@@ -1,2 +1,2 @@
-// Package readme holds the test that runs the README's program.
+// Package readme holds the tests of the code in the README and the manual.
 package readme

@@ -90,8 +90,7 @@ func describe(c *comm.Comm) report.Result {
 
 // ofProcesses reports whether each rank is a process of its own.
 func ofProcesses(c *comm.Comm) bool {
-	_, err := c.World().MPIHandle()
-	return err == nil
+	return (*group.Comm)(c).Home().MPI != nil
 }
 
 // processor returns the CPU's product name where Linux tells it, and otherwise its architecture.
