@@ -73,7 +73,7 @@ func (r *round) init(p Plan, m *Method, s *sched.Schedule, fields []Field, failu
 	for i := 0; failure == nil && i < len(r.fields); i++ {
 		r.class |= sched.ClassOf(&r.fields[i].Dst) | sched.ClassOf(&r.fields[i].Src)
 	}
-	if r.class.Has(gpu.OnDevice) {
+	if failure == nil && r.class.Has(gpu.OnDevice) {
 		_, failure = s.Stream.SideStreams() // now, while a failure need not stop the run
 	}
 	r.fault = fault.At(p.Comm.Rank(), failure)
