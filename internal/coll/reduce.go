@@ -250,7 +250,7 @@ func (r *reducer) copyOnStream(b *move.Batch, dst, src move.Path) (*gpu.Fence, e
 	var err error
 	// Across the bus a copy is quicker than a kernel. From host to host it would block.
 	if dst.InPlace() && src.InPlace() && dst[0].OnDevice() != src[0].OnDevice() {
-		err = s.Context().Context.Copy(s.Handle(), dst[0].Base.Add(dst[0].Offset).Dev, src[0].Base.Add(src[0].Offset).Dev, dst.Bytes())
+		err = s.Context().Context.Copy(s.Handle(), dst[0].Addr().Dev, src[0].Addr().Dev, dst.Bytes())
 	} else {
 		err = b.Launch(s, r.s.Engine.Pool)
 	}

@@ -83,7 +83,7 @@ func (r *streamReducer) compile(holds *sched.Holds) error {
 	case small:
 		vectors = 2
 	case dst.InPlace() && dst[0].OnDevice():
-		r.work, vectors = dst[0].Base.Add(dst[0].Offset), 0
+		r.work, vectors = dst[0].Addr(), 0
 	}
 	if vectors > 0 {
 		block, err := holds.Scratch(r.c.Engine().Pool, gpu.OnDevice, vectors*room)

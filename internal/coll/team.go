@@ -32,7 +32,9 @@ func (t Team) SumBefore(ctx context.Context, c *group.Comm, x []int) ([]int, err
 	s := t.sweep(c, x)
 	return s.descend(ctx, func(child int) []int { return s.offsets[child] }, sched.Func(func() {
 		for _, offset := range s.offsets {
-			addTo(offset, s.result)
+			for i, x := range s.result {
+				offset[i] += x
+			}
 		}
 	}))
 }
@@ -97,10 +99,4 @@ func (s *sweep) spec(rank int, words []int) route.Spec {
 	spec.Path, spec.Class = move.FlatPath(gpu.AddrOf(words), 0, 8*len(words)), sched.ClassIn(gpu.Host)
 	spec.Own, spec.Internal, spec.Fault, spec.Report = true, true, &s.Err, &s.Err
 	return spec
-}
-
-func addTo(sums, terms []int) {
-	for i, x := range terms {
-		sums[i] += x
-	}
 }

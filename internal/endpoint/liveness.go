@@ -60,7 +60,8 @@ type inquiry struct {
 	channel *Channel
 }
 
-var errDied = fault.New(fault.ErrAborted, "its process has ended")
+// ErrDied is the error of a peer whose process is gone.
+var ErrDied = fault.New(fault.ErrAborted, "its process has ended")
 
 // Heartbeat beats if that is due, and returns how long it is until the next. Busy says that the rank has work that polls.
 func (e *Endpoint) Heartbeat(now time.Duration, busy bool) time.Duration {
@@ -117,7 +118,7 @@ func (e *Endpoint) probe() {
 }
 
 func (e *Endpoint) checkAlive(peer int) bool {
-	return e.Places[peer].Node != e.Places[e.Rank].Node || !e.Transport.Lost(peer) || e.Check(fault.At(peer, errDied))
+	return e.Places[peer].Node != e.Places[e.Rank].Node || !e.Transport.Lost(peer) || e.Check(fault.At(peer, ErrDied))
 }
 
 // hear takes a packet that is for the endpoint itself.

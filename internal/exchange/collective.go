@@ -80,7 +80,7 @@ func (r *round) addPacking(a *allToAll, native *group.Native, fits bool) {
 	r.addSnapshot()
 	a.turn = native.TakeTurn(r.s)
 	if !fits || a.turn == nil {
-		r.s.Add(sched.Sends, r.after(r.s.Last()))
+		r.s.Add(sched.Sends, after(r.s.Last()))
 		return
 	}
 	m := &sched.Move{Layers: [][]sched.Pair{a.out.Moves}, Class: a.outClass, Packs: true}

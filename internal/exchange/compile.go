@@ -109,7 +109,7 @@ func (r *round) addRecvs(hop uint32, bundles []bundle, carriers map[flow]*route.
 		}
 		steps[i], r.recvs = t, append(r.recvs, t)
 	}
-	r.arrivals = append(r.arrivals, r.s.Add(sched.Recvs, r.after(r.start), steps...))
+	r.arrivals = append(r.arrivals, r.s.Add(sched.Recvs, after(r.start), steps...))
 }
 
 func (r *round) addSends(hop uint32, bundles []bundle, carriers map[flow]*route.Recv) {
@@ -117,9 +117,9 @@ func (r *round) addSends(hop uint32, bundles []bundle, carriers map[flow]*route.
 		steps   []sched.Step
 		staging *route.Staging
 	)
-	after := r.after(r.start)
+	before := after(r.start)
 	if hop > 0 {
-		after = slices.Clone(r.arrivals)
+		before = slices.Clone(r.arrivals)
 	}
 	if r.method.Type == Send {
 		staging = new(route.Staging)
@@ -141,15 +141,16 @@ func (r *round) addSends(hop uint32, bundles []bundle, carriers map[flow]*route.
 		t := r.plan.Comm.Router().NewSend(spec)
 		steps, r.sends = append(steps, t), append(r.sends, t)
 		if staging != nil {
-			after, steps = []int{r.s.Add(sched.Sends, after, steps...)}, nil
+			before, steps = []int{r.s.Add(sched.Sends, before, steps...)}, nil
 		}
 	}
 	if len(steps) > 0 {
-		r.s.Add(sched.Sends, after, steps...)
+		r.s.Add(sched.Sends, before, steps...)
 	}
 }
 
-func (r *round) after(stage int) []int {
+// after returns the prerequisites of a stage that follows just one, which may be None.
+func after(stage int) []int {
 	if stage == sched.None {
 		return nil
 	}
@@ -189,14 +190,14 @@ func (r *round) addSelf() {
 	from.Report, to.Report, from.Hop, to.Hop = r.sendErr, r.recvErr, r.firstHop, r.firstHop
 	send, recv := r.plan.Comm.Router().NewSend(from), r.plan.Comm.Router().NewRecv(to)
 	r.sends, r.recvs = slices.Insert(r.sends, 0, send), slices.Insert(r.recvs, 0, recv)
-	r.s.Add(sched.Sends, r.after(r.start), send)
-	r.arrivals = append(r.arrivals, r.s.Add(sched.Recvs, r.after(r.start), recv))
+	r.s.Add(sched.Sends, after(r.start), send)
+	r.arrivals = append(r.arrivals, r.s.Add(sched.Recvs, after(r.start), recv))
 }
 
 // addOwn adds a move that waits for no message, and goes in the launch of the receives.
 func (r *round) addOwn(pairs []sched.Pair, class sched.Class) {
 	m := &sched.Move{Layers: [][]sched.Pair{pairs}, Class: class, WithRecvs: true}
-	r.moves, r.arrivals = append(r.moves, m), append(r.arrivals, r.s.Add(sched.Both, r.after(r.start), m))
+	r.moves, r.arrivals = append(r.moves, m), append(r.arrivals, r.s.Add(sched.Both, after(r.start), m))
 	if r.forStream {
 		r.own = append(r.own, pairs...)
 	}

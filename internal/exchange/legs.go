@@ -47,7 +47,7 @@ func (r *round) gated() bool { return r.legs != nil || r.nccl != nil }
 // addGate has such a round start only when both sides are posted.
 func (r *round) addGate() {
 	if r.gated() {
-		r.start = r.s.Add(sched.Both, r.after(r.start))
+		r.start = r.s.Add(sched.Both, after(r.start))
 	}
 }
 

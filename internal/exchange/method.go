@@ -35,9 +35,6 @@ func (t SendType) String() string {
 	return "SendType(" + strconv.Itoa(int(t)) + ")"
 }
 
-// Collective reports whether the type is one of MPI's collectives.
-func (t SendType) Collective() bool { return t == Alltoall || t == Neighbor }
-
 // Method is a send type, with what it needs for one plan.
 type Method struct {
 	Type SendType
@@ -84,7 +81,7 @@ func NewMethod(ctx context.Context, s Setup, t SendType) (*Method, error) {
 		return m, m.relay(ctx, s.Plan, 2, allToFew(c.Size(), s.Receivers))
 	case t == NodeAware:
 		return m, m.relay(ctx, s.Plan, 3, nodeAware(c))
-	case !t.Collective() || s.Parent == nil:
+	case t != Alltoall && t != Neighbor || s.Parent == nil:
 		return m, nil
 	}
 	ranks := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Src().Ranks(), s.Dst().Ranks()))))
@@ -186,7 +183,7 @@ func bundles(e *End, me int, sending bool) []bundle {
 	all, flows := make([]bundle, 0, len(e.Links)), make([]flow, len(e.Links))
 	for i := range e.Links {
 		l := &e.Links[i]
-		flows[i] = (flow{l.Rank, me, l.Count()})
+		flows[i] = flow{l.Rank, me, l.Count()}
 		if sending {
 			flows[i].from, flows[i].to = me, l.Rank
 		}

@@ -51,7 +51,7 @@ func (r *round) connectNCCL(ctx context.Context, c *group.Comm) error {
 			obstacle = n.Obstacle(c.Rank(), ch.Rank)
 		}
 		if obstacle != "" && c.Router().Forced == route.NCCL {
-			r.fault = fault.At(c.Rank(), fault.New(fault.ErrRoute, "the nccl route is forced, but rank %d cannot reach rank %d: %s", c.Rank(), ch.Rank, obstacle))
+			r.fault = fault.At(c.Rank(), route.NCCL.CannotReach(c.Rank(), ch.Rank, obstacle))
 		}
 	}
 	for _, x := range exchanges {
@@ -105,7 +105,7 @@ func (r *round) addNCCL(h hop) (rest hop) {
 			rest.recvs = append(rest.recvs, b)
 		}
 	}
-	r.s.Add(sched.Both, r.after(r.start), pack)
+	r.s.Add(sched.Both, after(r.start), pack)
 	r.s.Then(sched.Func(func() { step.begin(c.Rank(), r.inherited) }), new(sched.Sync))
 	coll.AddBarrier(c, r.s, &step.unmet)
 	r.s.Then(sched.Func(func() {
@@ -133,7 +133,7 @@ func (r *round) addTransfer(step *ncclStep, ch ncclcomm.Channel, b bundle, pack,
 	path := r.message(b.rank, b.flows, ch.Sends).Path
 	described := Message{Rank: ch.Rank, Hop: int(r.firstHop), Bytes: path.Bytes(), Route: route.NCCL, Reason: "tuning found it fastest"}
 	if r.plan.Comm.Router().Forced == route.NCCL {
-		described.Reason = "the route is forced"
+		described.Reason = route.IsForced
 	}
 	if len(path) == 0 {
 		return nil
@@ -151,7 +151,7 @@ func (r *round) addTransfer(step *ncclStep, ch ncclcomm.Channel, b bundle, pack,
 			unpack.Layers[0] = append(unpack.Layers[0], sched.Pair{Dst: path, Src: flat})
 		}
 	}
-	step.transfers = append(step.transfers, step.comm.Transfer(ch, flat[0].Base.Add(flat[0].Offset).Dev, path.Bytes()))
+	step.transfers = append(step.transfers, step.comm.Transfer(ch, flat[0].Addr().Dev, path.Bytes()))
 	if ch.Sends {
 		step.sent = append(step.sent, described)
 	} else {

@@ -48,5 +48,5 @@ func (r *round) addSnapshot() {
 		r.snapshot.Class |= sched.ClassOf(&f.Src)
 	}
 	r.moves = append(r.moves, r.snapshot)
-	r.start = r.s.Add(sched.Sends, r.after(r.start), r.snapshot)
+	r.start = r.s.Add(sched.Sends, after(r.start), r.snapshot)
 }

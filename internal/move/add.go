@@ -17,7 +17,7 @@ func addUnits(k elem.Kind, dst, src *cursor, unit, units int) {
 func (c *cursor) side(unit int) (s elem.Side, count int) {
 	if c.plainList(unit) {
 		list := c.list.values[c.pos/unit:]
-		return elem.Side{Cursor: elem.Cursor{At: c.Base.Add(c.Offset).Host, Step: c.dims[0].Stride}, List: list}, len(list)
+		return elem.Side{Cursor: elem.Cursor{At: c.Addr().Host, Step: c.dims[0].Stride}, List: list}, len(list)
 	}
 	offset, count, step := c.strip(unit)
 	return elem.Side{Cursor: elem.Cursor{At: c.Base.Add(offset).Host, Step: step}}, count

@@ -67,7 +67,7 @@ func (c *cursor) wholeRuns(bytes, unit int) (elem.Cursor, bool) {
 	case len(c.dims) != 1 || c.run != unit || bytes != c.Bytes:
 		return elem.Cursor{}, false
 	}
-	return elem.Cursor{At: c.Base.Add(c.Offset).Host, Step: c.dims[0].Stride}, true
+	return elem.Cursor{At: c.Addr().Host, Step: c.dims[0].Stride}, true
 }
 
 // move combines a piece on the host. Items that meet in a slot go in order.
@@ -182,7 +182,7 @@ func (c *cursor) plainList(unit int) bool {
 func copyListed(dst, src *cursor, unit, units int) bool {
 	side := func(c *cursor) (at elem.Cursor, list []int) {
 		if c.plainList(unit) {
-			return elem.Cursor{At: c.Base.Add(c.Offset).Host, Step: c.dims[0].Stride}, c.list.values[c.pos/unit:][:units]
+			return elem.Cursor{At: c.Addr().Host, Step: c.dims[0].Stride}, c.list.values[c.pos/unit:][:units]
 		}
 		return elem.Cursor{At: c.Base.Add(c.Offset + c.pos).Host, Step: unit}, nil
 	}

@@ -81,7 +81,7 @@ const shareItems = 128
 func (h *hostScratch) share(p piece) {
 	w := &p.dst.Walk
 	if p.dst.Op == op.Sum && len(w.dims) == 1 && w.dims[0].Extent <= math.MaxUint32 &&
-		w.list.groups.Sum(p.dst.Kind, elem.Cursor{At: w.Base.Add(w.Offset).Host, Step: w.dims[0].Stride}, w.run) {
+		w.list.groups.Sum(p.dst.Kind, elem.Cursor{At: w.Addr().Host, Step: w.dims[0].Stride}, w.run) {
 		return
 	}
 	owners, item := p.dst.list.values, p.dst.fold

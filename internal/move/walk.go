@@ -118,6 +118,9 @@ func (w *Walk) addList(p *Pattern, shape, steps []int) {
 	}
 }
 
+// Addr returns the address of position 0, or of the list's number 0.
+func (w *Walk) Addr() gpu.Addr { return w.Base.Add(w.Offset) }
+
 // Contiguous reports whether the walk is one run.
 func (w *Walk) Contiguous() bool { return len(w.dims) == 0 }
 

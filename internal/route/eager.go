@@ -117,9 +117,6 @@ func (b *bounce) release() {
 	}
 }
 
-// inPlace returns the memory of a host path that needs no packing.
-func inPlace(p move.Path, bytes int) []byte { return p[0].Base.Add(p[0].Offset).Bytes(bytes) }
-
 type eagerSender struct {
 	bounce
 	t *Send
@@ -158,7 +155,7 @@ func (e *eagerSender) pack(p *endpoint.Packet, bytes int) {
 		p.Data = append(p.Data, e.pinned.Bytes(bytes)...)
 	case t.Path.InPlace():
 		t.queue.Touch()
-		p.Data = append(p.Data, inPlace(t.Path, bytes)...)
+		p.Data = append(p.Data, t.Path[0].Addr().Bytes(bytes)...)
 	default:
 		p.Data = slices.Grow(p.Data, bytes)[:endpoint.HeaderBytes+bytes]
 		t.queue.Move(e.over(gpu.AddrOf(p.Data), endpoint.HeaderBytes, bytes), t.Path, 0, bytes)
@@ -210,7 +207,7 @@ func (e *eagerReceiver) unpack(data []byte) {
 		e.mark = t.queue.Move(t.Path, e.over(e.pinned.Addr, 0, len(data)), 0, len(data))
 	case t.Path.InPlace():
 		t.queue.Touch()
-		copy(inPlace(t.Path, len(data)), data)
+		copy(t.Path[0].Addr().Bytes(len(data)), data)
 	default:
 		t.queue.Move(t.Path, e.over(gpu.AddrOf(data), 0, len(data)), 0, len(data))
 	}

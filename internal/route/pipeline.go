@@ -20,7 +20,7 @@ type chunk struct {
 
 func (c *chunk) lo() int        { return c.part[0].At }
 func (c *chunk) hi() int        { return c.part[0].End() }
-func (c *chunk) addr() gpu.Addr { return c.part[0].Base.Add(c.part[0].Offset) }
+func (c *chunk) addr() gpu.Addr { return c.part[0].Addr() }
 
 // pipeline is the chunks of a message that are in flight. They are numbered from 0 in each round.
 type pipeline [depth]chunk

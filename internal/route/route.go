@@ -18,6 +18,8 @@ package route
 import (
 	"fmt"
 	"time"
+
+	"github.com/ferrycomm/ferry/internal/fault"
 )
 
 // Route is a family of ways, as users see them. Package comm has the same numbers.
@@ -42,6 +44,17 @@ func (r Route) String() string {
 		return routeNames[r]
 	}
 	return fmt.Sprintf("Route(%d)", uint8(r))
+}
+
+// Reasons that messages, tasks and NCCL all give for a route.
+const (
+	OwnEdges = "the edges stay on this rank"
+	IsForced = "the route is forced"
+)
+
+// CannotReach returns the error of a route that is forced, and cannot serve two ranks of a Comm.
+func (r Route) CannotReach(rank, peer int, why string) error {
+	return fault.New(fault.ErrRoute, "the %v route is forced, but rank %d cannot reach rank %d: %s", r, rank, peer, why)
 }
 
 // Limits are the sizes at which messages change their ways. All ranks must use

@@ -135,7 +135,7 @@ func (t *end) forced() Route {
 func (t *end) bar(route Route) string {
 	switch forced := t.forced(); {
 	case forced != Auto && forced != route:
-		return "the route is forced"
+		return IsForced
 	case route != Direct || t.box.Peer == t.router.Rank:
 		return ""
 	case t.Indirect != "":
@@ -165,7 +165,7 @@ func (t *Recv) choose() error {
 		d.decline(why)
 	}
 	if t.forced() == Direct {
-		return fault.At(t.rank(), fault.New(fault.ErrRoute, "the direct route is forced, but rank %d cannot reach rank %d: %v", t.rank(), t.box.Rank, d))
+		return fault.At(t.rank(), Direct.CannotReach(t.rank(), t.box.Rank, d.String()))
 	}
 	// The last way fails only for lack of memory.
 	return fault.At(t.rank(), fmt.Errorf("the message from rank %d: %w", t.box.Rank, d.obstacles[len(d.obstacles)-1].cause))
@@ -183,9 +183,6 @@ func (t *Recv) chosen() {
 			"route", table[t.row].route.String(), "reason", t.decision.String())
 	}
 }
-
-// OwnEdges is the reason of the route Self.
-const OwnEdges = "the edges stay on this rank"
 
 // Route returns the route of a bound message, and why it was chosen.
 func (t *end) Route() (Route, string) {

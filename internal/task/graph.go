@@ -105,7 +105,7 @@ func (r *replay) Missed(cause error) {
 	}
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
-	switch cause := fault.At(s.rank.Router.Rank, cause); {
+	switch cause := s.rank.blameSelf(cause); {
 	case !r.playing:
 		return
 	case r.cut:

@@ -106,7 +106,7 @@ func (m *member) newLink(rank int) *link {
 	here, there := r.place(r.Router.Rank), r.place(l.world)
 	switch forced := r.Router.Forced; {
 	case forced == route.Staged || forced == route.Aware || forced == route.NCCL:
-		l.proxied, l.reason = true, "the route is forced"
+		l.proxied, l.reason = true, route.IsForced
 	case here.Node != there.Node:
 		l.proxied, l.reason = true, "the ranks are on different nodes"
 	case l.mate == nil && here.GPU == there.GPU:
@@ -267,10 +267,10 @@ func (l *link) unmap() (err error) {
 func (l *link) prepare() (t terms, err error) {
 	r := l.m.rank
 	if l.proxied && r.Router.Forced == route.Direct {
-		return t, fault.New(fault.ErrRoute, "the direct route is forced, but rank %d cannot reach rank %d: %s", l.m.comm.Rank(), l.rank, l.reason)
+		return t, route.Direct.CannotReach(l.m.comm.Rank(), l.rank, l.reason)
 	}
-	if err := l.checkForcedNCCL(); err != nil {
-		return t, err
+	if l.withoutNCCL != "" && r.Router.Forced == route.NCCL {
+		return t, route.NCCL.CannotReach(l.m.comm.Rank(), l.rank, l.withoutNCCL)
 	}
 	l.messages = slices.DeleteFunc(l.messages, (*message).empty)
 	if l.proxied {

@@ -67,7 +67,7 @@ func (m *member) make(ctx context.Context, scope *group.Scope, compile Compiler)
 func checkDevices(c *group.Comm) error {
 	onCPU := func(rank int) bool { return c.Router().Places[c.InWorld(rank)].GPU == 0 }
 	for rank := range c.Size() {
-		if onCPU(rank) && !onCPU(c.Rank()) || !onCPU(rank) && onCPU(c.Rank()) {
+		if onCPU(rank) != onCPU(c.Rank()) {
 			return fault.Invalid("a task needs all its ranks on GPUs, or all on the CPU, but rank %d differs from rank %d", rank, c.Rank())
 		}
 	}
@@ -267,7 +267,7 @@ func (m *member) finishMaking(excuse, err error) {
 	m.stage = live
 	if err != nil {
 		m.stage = drained
-		m.stop(cmp.Or(m.comm.Adopt(excuse), fault.At(r.Router.Rank, fault.Closed("task"))))
+		m.stop(cmp.Or(m.comm.Adopt(excuse), r.blameSelf(fault.Closed("task"))))
 	}
 	m.page.write(&m.report)
 	if len(m.links) > 0 {

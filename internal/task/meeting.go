@@ -149,7 +149,7 @@ func (m *member) leaveIfHopeless(expired error) error {
 	err := m.vet()
 	if err == nil && expired != nil {
 		absent := m.meeting.members[slices.IndexFunc(m.meeting.members, func(mate *member) bool { return !mate.seat.present })]
-		err = waitingFor(absent.comm.Rank(), expired)
+		err = fmt.Errorf("waiting for rank %d: %w", absent.comm.Rank(), expired)
 	}
 	if err != nil {
 		m.rise()
@@ -280,8 +280,4 @@ func (t *team) launchForAll(executable uintptr) (err error) {
 	}
 	after.Release()
 	return err
-}
-
-func waitingFor(rank int, cause error) error {
-	return fmt.Errorf("waiting for rank %d: %w", rank, cause)
 }

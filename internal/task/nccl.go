@@ -13,7 +13,6 @@ import (
 	"github.com/ferrycomm/ferry/internal/kernels"
 	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/ncclcomm"
-	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sys/spin"
 )
 
@@ -59,7 +58,7 @@ func (x *message) addTransfers(p *phase) {
 		x.m.transfers++
 		p.transfers = append(p.transfers, x.m.nccl.Transfer(ncclcomm.Channel{Rank: x.Rank, Sends: x.sending}, addr, bytes))
 	}
-	start := data[0].Base.Add(data[0].Offset).Dev
+	start := data[0].Addr().Dev
 	if !x.mine.InPlace && !x.theirs.InPlace {
 		add(start, int(x.stamp-start)+stampBytes)
 		return
@@ -116,13 +115,6 @@ func (m *member) connectNCCL(ctx context.Context, c *group.Comm) error {
 	return err
 }
 
-func (l *link) checkForcedNCCL() error {
-	if l.withoutNCCL == "" || l.m.rank.Router.Forced != route.NCCL {
-		return nil
-	}
-	return fault.New(fault.ErrRoute, "the nccl route is forced, but rank %d cannot reach rank %d: %s", l.m.comm.Rank(), l.rank, l.withoutNCCL)
-}
-
 // A rank that aborts its communicator loses what it has sent and its peers have yet to receive. So a member's last
 // launch that follows NCCL tells the host, which then knows whether an abort, here or at a peer, leaves a round waiting.
 
@@ -133,9 +125,9 @@ func (m *member) deliveredFlag() kernels.Flag {
 // delivered returns the latest round that has had all its transfers.
 func (m *member) delivered() round { return round(m.page.status().delivered.Load()) }
 
-// awaitsNCCL reports whether some round up to the given one has not.
-func (m *member) awaitsNCCL(queued round) bool {
-	return m.nccl != nil && (queued + m.replays()).after(m.delivered())
+// awaitsNCCL reports whether a round that has been queued or replayed still lacks some of its transfers.
+func (m *member) awaitsNCCL() bool {
+	return m.nccl != nil && (m.lastQueued() + m.replays()).after(m.delivered())
 }
 
 // transferBacklog is how many transfers may be unfinished on a stream before the next round or graph waits. NCCL has room for
@@ -161,8 +153,8 @@ func (s *stream) hasRoomForTransfers() bool {
 	defer s.rank.mu.Unlock()
 	unfinished := 0
 	for _, m := range s.members {
-		if m.running() && m.awaitsNCCL(round(m.queued.Load())) {
-			unfinished += m.transfers * int(round(m.queued.Load())+m.replays()-m.delivered())
+		if m.running() && m.awaitsNCCL() {
+			unfinished += m.transfers * int(m.lastQueued()+m.replays()-m.delivered())
 		}
 	}
 	return unfinished <= transferBacklog || s.err != nil
@@ -173,7 +165,7 @@ const lostGrace = 250 * time.Millisecond
 
 // starved reports whether that has passed. It needs the lock.
 func (l *link) starved() bool {
-	if !l.heard.Lost || !l.m.awaitsNCCL(round(l.m.queued.Load())) {
+	if !l.heard.Lost || !l.m.awaitsNCCL() {
 		return false
 	}
 	l.lostAt = cmp.Or(l.lostAt, spin.Now())
@@ -185,7 +177,7 @@ const explanation = 600 * time.Millisecond
 
 // checkNCCL aborts the stream of a member whose communicator has failed. It needs the lock.
 func (m *member) checkNCCL() {
-	if !m.running() || m.nccl == nil || m.report.Stopped && !m.awaitsNCCL(round(m.queued.Load())) {
+	if !m.running() || m.nccl == nil || m.report.Stopped && !m.awaitsNCCL() {
 		return
 	}
 	err := m.nccl.Check()
@@ -194,7 +186,7 @@ func (m *member) checkNCCL() {
 	}
 	m.failedAt = cmp.Or(m.failedAt, spin.Now())
 	if m.nccl.Err() != nil || spin.Now()-m.failedAt > explanation {
-		m.stream.abort(fault.At(m.rank.Router.Rank, fault.New(fault.ErrAborted, "%w", err)))
+		m.stream.abort(m.rank.blameSelf(fault.New(fault.ErrAborted, "%w", err)))
 	}
 }
 

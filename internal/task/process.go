@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ferrycomm/ferry/internal/endpoint"
+	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sys/shm"
@@ -72,6 +73,9 @@ func (p *Process) Join(c Config) *Rank {
 }
 
 func (r *Rank) place(rank int) transport.Place { return r.Router.Places[rank] }
+
+// blameSelf has an error name this rank, unless it names one.
+func (r *Rank) blameSelf(err error) error { return fault.At(r.Router.Rank, err) }
 
 // round is the number of a round. It wraps round, and starts just before that, so that every test sees it.
 type round uint32

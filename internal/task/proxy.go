@@ -84,7 +84,7 @@ func (p *proxy) add(m *member) {
 			continue
 		}
 		if p.err != nil {
-			m.stream.abort(fault.At(p.rank.Router.Rank, p.err))
+			m.stream.abort(p.rank.blameSelf(p.err))
 		}
 		p.links = append(p.links, l)
 		p.stale.Store(true)
@@ -300,7 +300,7 @@ func (p *proxy) fail(err error) {
 	p.quit, p.err = true, err
 	p.stale.Store(true)
 	for _, l := range p.links {
-		l.m.stream.abort(fault.At(p.rank.Router.Rank, err))
+		l.m.stream.abort(p.rank.blameSelf(err))
 	}
 }
 

@@ -214,7 +214,7 @@ func (m *member) refusal(in capture) error {
 func (m *member) vet() error {
 	s := m.stream
 	if s.err == nil && m.stage == live {
-		m.look(round(m.queued.Load()) + 1)
+		m.look(m.lastQueued() + 1)
 		if stopped := m.meeting.stopped; stopped != nil && !m.report.Stopped {
 			s.fail(stopped)
 		}
@@ -241,7 +241,7 @@ func (m *member) check(err error) error {
 		m.stream.stray.Store(true) // the call may have been the one to join a round
 		m.rank.mu.Lock()
 		defer m.rank.mu.Unlock()
-		m.stream.abort(fault.At(m.rank.Router.Rank, err))
+		m.stream.abort(m.rank.blameSelf(err))
 		_ = m.stream.tell()
 	}
 	return err

@@ -134,7 +134,7 @@ func (m *member) moveTo(next stage) {
 	m.rank.mu.Lock()
 	defer m.rank.mu.Unlock()
 	if next == drained { // the last chance to find that one of its rounds was bad
-		m.look(round(m.queued.Load()))
+		m.look(m.lastQueued())
 	}
 	m.stage = max(m.stage, next)
 	if next == detached {
@@ -215,7 +215,7 @@ func (r *Rank) Leave(failure error) {
 	if failure != nil {
 		cause = fault.New(fault.ErrAborted, "it has failed: %v", failure)
 	}
-	cause = fault.At(r.Router.Rank, cause)
+	cause = r.blameSelf(cause)
 	defer r.proxied.Load().lend()
 	if failure == nil {
 		for _, m := range r.all() {

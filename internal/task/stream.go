@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/kernels"
 	"github.com/ferrycomm/ferry/internal/move"
@@ -117,7 +116,7 @@ func (s *stream) Failure() error {
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
 	for _, m := range s.members {
-		m.look(round(m.queued.Load()))
+		m.look(m.lastQueued())
 	}
 	return s.tell()
 }
@@ -126,7 +125,7 @@ func (s *stream) Failure() error {
 func (s *stream) Broken(err error) {
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
-	s.abort(fault.At(s.rank.Router.Rank, err))
+	s.abort(s.rank.blameSelf(err))
 }
 
 // Progress implements gpu.Watcher.
@@ -181,7 +180,7 @@ func (s *stream) abort(err error) {
 		if !m.running() {
 			continue
 		}
-		if m.awaitsNCCL(round(m.queued.Load())) || m.nccl != nil && len(m.foreign) > 0 {
+		if m.awaitsNCCL() || m.nccl != nil && len(m.foreign) > 0 {
 			m.nccl.Abort(err)
 		}
 	}

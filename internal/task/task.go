@@ -67,6 +67,8 @@ type member struct {
 	closing bool       // its Comms are closed, or about to be
 }
 
+func (m *member) lastQueued() round { return round(m.queued.Load()) }
+
 // Part is what a call queues of a round.
 type Part uint8
 

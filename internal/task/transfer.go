@@ -99,7 +99,7 @@ func (t *transfer) test() (bool, error) {
 
 // expecting reports whether the link's transfers may move soon.
 func (l *link) expecting() bool {
-	t, queued := &l.traffic, round(l.m.queued.Load())
+	t, queued := &l.traffic, l.m.lastQueued()
 	behind := func(x transfer) bool { return queued.after(x.round) || x.x.sending && len(x.ops) > 0 }
 	if t.finished || t.ended && !t.heard.last && !slices.ContainsFunc(t.sends, behind) && (t.aborted || !slices.ContainsFunc(t.recvs, behind)) {
 		return false

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrycomm/ferry/internal/endpoint"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/sys/spin"
@@ -47,7 +48,7 @@ func (p *Process) lookAtAll(pulse bool) bool {
 			}
 			m.reapForeign()
 			m.checkNCCL()
-			m.look(round(m.queued.Load()))
+			m.look(m.lastQueued())
 		}
 		if pulse {
 			r.checkCrossings(uint64(spin.Now()))
@@ -85,14 +86,12 @@ func (m *member) replays() round {
 	return round(m.page.status().replays.Load())
 }
 
-var errDied = fault.New(fault.ErrAborted, "its process has ended")
-
 func (l *link) checkAlive() {
 	if l.proxied || l.page.segment == nil || l.dead || !l.page.segment.Orphaned() || l.refresh().Detached {
 		return
 	}
 	l.dead = true
-	l.heard = report{Stopped: true, Final: round(l.page.status().begun.Load()) - 1, Detached: true, cause: fault.At(l.world, errDied)}
+	l.heard = report{Stopped: true, Final: round(l.page.status().begun.Load()) - 1, Detached: true, cause: fault.At(l.world, endpoint.ErrDied)}
 }
 
 // refresh returns the peer's latest report.
@@ -113,7 +112,7 @@ func (m *member) stop(cause error) {
 		m.stream.abort(cause)
 	}
 	if !m.report.Stopped {
-		m.publish(round(m.queued.Load())+m.replays(), cause)
+		m.publish(m.lastQueued()+m.replays(), cause)
 	}
 }
 
@@ -145,7 +144,7 @@ func (m *member) reapForeign() {
 
 func (m *member) endIfUnused() {
 	if m.users == 0 && len(m.foreign) == 0 && m.stage == live {
-		m.stop(fault.At(m.rank.Router.Rank, fault.Closed("task")))
+		m.stop(m.rank.blameSelf(fault.Closed("task")))
 		m.stage = ended
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferrycomm/ferry/internal/kernels"
 	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
@@ -68,7 +69,7 @@ const wordsBytes = 16 << 10
 func (x *message) choose() {
 	switch l := x.link; {
 	case l == nil:
-		x.way, x.reason = local, "the edges stay on this rank"
+		x.way, x.reason = local, route.OwnEdges
 	case l.byNCCL:
 		x.way, x.reason = byNCCL, l.reason
 	case l.proxied:

@@ -9,11 +9,9 @@ import (
 	"github.com/ferrycomm/ferry/internal/sys/mpi"
 )
 
-const (
-	// pieceBytes is the longest MPI message of a packet, which is within every
-	// MPI's eager limit. Its last byte says what it is.
-	pieceBytes = 4000
-)
+// pieceBytes is the longest MPI message of a packet, which is within every
+// MPI's eager limit. Its last byte says what it is.
+const pieceBytes = 4000
 
 // What a piece is.
 const (
