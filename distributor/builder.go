@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/ferrycomm/ferry/comm"
+	"github.com/ferrycomm/ferry/internal/coll"
+	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/internal/plan"
@@ -36,6 +38,15 @@ func (b builder) run(ctx context.Context, steps func(context.Context) error) (*P
 func (b builder) runSteps(ctx context.Context, steps func(context.Context) error) error {
 	_, err := b.RunView(ctx, func(ctx context.Context) (mem.View, error) { return mem.View{}, steps(ctx) })
 	return err
+}
+
+// requireSamePlans fails on all ranks unless they pass the same plans, in the same directions.
+func (b builder) requireSamePlans(ctx context.Context, plans ...exchange.Plan) error {
+	var hash uint64
+	for _, p := range plans {
+		hash = p.MixInto(hash)
+	}
+	return coll.RequireSame(ctx, b.Comm, b.Failure, hash, "the plans differ from those of rank 0")
 }
 
 // turn swaps the ends.

@@ -6,9 +6,7 @@ import (
 
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/fault"
-	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/move"
-	"github.com/ferrycomm/ferry/internal/plan"
 )
 
 // Concat returns a new plan with the edges of p and of the others, whose sources lie end to end
@@ -77,14 +75,14 @@ func (p *Plan) checkConcat(i int, other *Plan, oneSource bool) error {
 // join makes both ends from the edges of all parts.
 func (b builder) join(ctx context.Context, parts []part) error {
 	var (
-		hash  uint64
+		plans []exchange.Plan
 		count int
 	)
 	for _, p := range parts {
-		hash = group.Mix(group.Mix(hash, p.Comm.Channel().ID), uint64(p.Directed(0)))
+		plans = append(plans, p.Plan)
 		count = min(count+edgeCount(p.Plan), move.MaxSlot)
 	}
-	if err := b.requireSamePlans(ctx, hash); err != nil {
+	if err := b.requireSamePlans(ctx, plans...); err != nil {
 		return err
 	}
 	var all []edge
@@ -101,26 +99,4 @@ func (b builder) join(ctx context.Context, parts []part) error {
 		}
 	}
 	return b.connect(ctx, all)
-}
-
-// requireSamePlans fails on all ranks unless they have the same hash of their plans.
-func (b builder) requireSamePlans(ctx context.Context, hash uint64) error {
-	type claim struct {
-		hash uint64
-		// The lowest rank has the hash, and the dissenter, unless it is 0, the first other one.
-		lowest, dissenter int
-	}
-	all := claim{hash: hash, lowest: b.Comm.Rank()}
-	if err := plan.Tally(ctx, b.Builder, &all, func(low, high claim) claim {
-		if low.dissenter == 0 {
-			low.dissenter = high.dissenter
-			if high.hash != low.hash {
-				low.dissenter = high.lowest
-			}
-		}
-		return low
-	}); err != nil || all.dissenter == 0 {
-		return err
-	}
-	return fault.At(all.dissenter, fault.New(fault.ErrMismatch, "the plans differ from those of rank 0"))
 }

@@ -86,3 +86,23 @@ func TestAWrongFieldOnOneRankFailsEverywhere(t *testing.T) {
 		}
 	})
 }
+
+func TestBindingFindsOtherChoicesOnARankWithNoPeers(t *testing.T) {
+	ranktest.On(t, 4, auto, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		x, y := ranktest.Dense(t, c, []float64{0}).View, ranktest.Dense(t, c, []float64{0}).View
+		right := distributor.Pair(y, x, op.Sum)
+		for _, sendType := range []distributor.SendType{distributor.Default, distributor.Alltoall} {
+			stay := func() *distributor.Plan {
+				return ranktest.Owned(distributor.FromSends(ctx, c, []int{c.Rank()}, distributor.WithSendType(sendType)))(t)
+			}
+			p := stay()
+			for _, wrong := range []distributor.Field{right.Narrow(), right.On(stay()), right.On(p.Reverse()), distributor.FetchPair(x, y, x, op.Sum)} {
+				_, err := distributor.BindAll(ctx, p, pick(c, right, wrong))
+				ranktest.RequireBlames(t, err, comm.ErrMismatch, culprit, "in On, Narrow or FetchPair")
+				_, err = distributor.NewTask(ctx, p, pick(c, right, wrong))
+				ranktest.RequireBlames(t, err, comm.ErrMismatch, culprit, "in On, Narrow or FetchPair")
+			}
+			require.NoError(t, ranktest.Owned(distributor.BindAll(ctx, p, pick(c, right, right.On(p))))(t).Do(ctx))
+		}
+	})
+}

@@ -72,6 +72,18 @@ func TestNumberMatchesTheOracle(t *testing.T) {
 	}
 }
 
+func TestThenNeedsTheSameNextPlanOnAllRanks(t *testing.T) {
+	ranktest.On(t, 4, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		p := ring(ctx, t, c, 2)
+		swap := ranktest.Owned(distributor.FromRecvs(ctx, c, 2, []int{previous(c), previous(c)}, []int{1, 0}))(t)
+		for _, other := range []*distributor.Plan{swap, p.Reverse()} {
+			_, err := p.Then(ctx, pick(c, p, other))
+			ranktest.RequireBlames(t, err, comm.ErrMismatch, culprit, "the plans differ")
+		}
+		ranktest.Owned(p.Then(ctx, swap))(t)
+	})
+}
+
 func TestConcatNeedsTheSamePlansOnAllRanks(t *testing.T) {
 	ranktest.On(t, 4, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
 		p, q, closed := ring(ctx, t, c, 1), ring(ctx, t, c, 2), ring(ctx, t, c, 1)

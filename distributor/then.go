@@ -16,7 +16,7 @@ import (
 // Then returns a new plan that does the work of p and then of next in one
 // exchange, with no array between. It is collective, and counts in the order of
 // p. The plans are on the same ranks, p's destination shape is next's source
-// shape, and the result has p's options.
+// shape, and the result has p's options. Ranks that differ in next get comm.ErrMismatch.
 //
 // There is an edge for every path through both plans. So a slot that next fills
 // from one that p leaves alone is left alone, and all items that would meet in
@@ -76,6 +76,9 @@ func (b builder) affordPaths(ctx context.Context, outgoing []edge, through func(
 
 // compose lists all edges of the plan whose form is dearer, and those of the other that meet them.
 func (b builder) compose(ctx context.Context, first, next exchange.Plan) error {
+	if err := b.requireSamePlans(ctx, first, next); err != nil {
+		return err
+	}
 	firstForm, err := b.formOf(ctx, first)
 	if err != nil {
 		return err

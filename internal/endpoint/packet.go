@@ -67,7 +67,7 @@ func (f Format) String() string {
 	case f.Fields > 1:
 		return fmt.Sprintf("%d fields (layout %08x)", f.Fields, uint32(f.Type))
 	case f.Fields == 1 && f.Values == 0:
-		return fmt.Sprintf("a field (layout %08x)", uint32(f.Type))
+		return fmt.Sprintf("a field with On, Narrow, FetchPair or empty items (layout %08x)", uint32(f.Type))
 	case f.Op != op.Replace:
 		return fmt.Sprintf("op.%v of %d x %v", f.Op, f.Values, f.Type)
 	case f.Values > 0:

@@ -76,7 +76,10 @@ func (x *exchange) compile(ctx context.Context, c *group.Comm) error {
 	}
 	if !r.byMPI() {
 		r.addAll()
-		return coll.Barrier(ctx, c, r.fault)
+		return r.requireSameChoices(ctx, c)
+	}
+	if err := r.requireSameChoices(ctx, c); err != nil {
+		return err
 	}
 	a, all := r.layOut()
 	if err := coll.Tally(ctx, c, r.fault, &all, vote.plus); err != nil {

@@ -168,18 +168,14 @@ func (p Plan) formatOf(fields []field) endpoint.Format {
 		}
 		return op.Replace
 	}
-	if f := &fields[0]; len(fields) == 1 && f.Fetched == nil && !f.Narrow && f.plan == p.edges() {
+	if f := &fields[0]; len(fields) == 1 && f.isPlain(p) {
 		return endpoint.Format{Type: f.Src.Elem.Code, Values: uint32(f.values), Fields: 1, Op: sharedOp(f)}
 	}
 	hash := uint64(0)
 	for i := range fields {
-		f, on := &fields[i], p
-		if f.On != nil {
-			on = *f.On
-		}
-		for _, term := range [...]uint64{
-			uint64(f.Src.Elem.Code), uint64(f.values), uint64(sharedOp(f)), on.Comm.Channel().ID, bit(on.Reversed), bit(f.Fetched != nil), bit(f.Narrow),
-		} {
+		f := &fields[i]
+		hash = f.mixChoices(hash, p)
+		for _, term := range [...]uint64{uint64(f.Src.Elem.Code), uint64(f.values), uint64(sharedOp(f))} {
 			hash = group.Mix(hash, term)
 		}
 	}

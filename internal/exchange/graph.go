@@ -203,6 +203,11 @@ func (p Plan) Directed(name endpoint.Name) endpoint.Name {
 	return name
 }
 
+// MixInto adds the plan and its direction to a hash, in the same way on all its ranks.
+func (p Plan) MixInto(hash uint64) uint64 {
+	return group.Mix(group.Mix(hash, p.Comm.Channel().ID), bit(p.Reversed))
+}
+
 // Src returns the end that is read.
 func (p Plan) Src() *End {
 	if p.Reversed {

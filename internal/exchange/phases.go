@@ -23,6 +23,9 @@ func (a outline) longer(b outline) outline {
 //
 // A message has to be in the same phase at both its ends, so a section has as many as on the rank that needs most.
 func (r *round) phases(ctx context.Context, c *group.Comm) ([]sched.Phase, error) {
+	if err := r.requireSameChoices(ctx, c); err != nil {
+		return nil, err
+	}
 	var sections [][]sched.Phase
 	for _, x := range slices.Concat([]*round{r}, r.legs) {
 		sections = append(sections, layerPhases(x.snapshot), x.hopPhases(), layerPhases(x.merging))
@@ -31,7 +34,7 @@ func (r *round) phases(ctx context.Context, c *group.Comm) ([]sched.Phase, error
 	for i, section := range sections {
 		lengths[i] = len(trimmed(section))
 	}
-	if err := coll.Tally(ctx, c, r.fault, &lengths, outline.longer); err != nil {
+	if err := coll.Tally(ctx, c, nil, &lengths, outline.longer); err != nil {
 		return nil, err
 	}
 	var phases []sched.Phase
