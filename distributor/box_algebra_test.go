@@ -16,6 +16,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
 	"github.com/ferrycomm/ferry/layout"
+	"github.com/ferrycomm/ferry/op"
 	"github.com/ferrycomm/ferry/pack"
 	"github.com/ferrycomm/ferry/patch"
 	"github.com/ferrycomm/ferry/transpose"
@@ -112,5 +113,61 @@ func TestRestrictingPatchesListsOnlyWhatItKeeps(t *testing.T) {
 		one := ranktest.Owned(fill.RestrictDst(ctx, []int{ghost, 2 * n * n}))(t)
 		require.Equal(t, []distributor.Edge{{Dst: ghost, Rank: next(c), Src: cell}}, testkit.Must(one.Edges(ctx))(t))
 		require.Equal(t, 1, ranktest.Owned(one.Then(ctx, fill.Reverse()))(t).Recvs()[0].Count)
+	})
+}
+
+func TestPlansDerivedFromPatchesStayBoxes(t *testing.T) {
+	ranktest.On(t, 2, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		const n = 1 << 14
+		own := func(p *distributor.Plan, err error) *distributor.Plan { return ranktest.Owned(p, err)(t) }
+		set := func(shift int) patch.Set {
+			return patch.Set{
+				Shape: []int{2 * n, n, n}, Periodic: []bool{true, false, false}, Ranks: []int{0, 1}, Ghosts: []int{1, 0, 0},
+				Blocks: []layout.Block{{Start: []int{shift, 0, 0}, Extent: []int{n, n, n}}, {Start: []int{n + shift, 0, 0}, Extent: []int{n, n, n}}},
+			}
+		}
+		fill, there, on := own(patch.Fill(ctx, c, set(5))), own(patch.Copy(ctx, c, set(5), set(0))), own(patch.Copy(ctx, c, set(n), set(5)))
+		for _, w := range []struct {
+			plan        *distributor.Plan
+			from, edges int
+		}{
+			{own(there.Then(ctx, on)), next(c), n * n * n},
+			{own(fill.Then(ctx, fill.Reverse())), c.Rank(), 2 * n * n},
+			{own(fill.RestrictDstBoxes(ctx, distributor.Box{Start: []int{3}, Extent: []int{n * n * n}})), next(c), n*n - 3},
+		} {
+			require.Equal(t, []distributor.Peer{{Rank: w.from, Count: w.edges, Pattern: pack.Strided}}, w.plan.Recvs())
+		}
+	})
+}
+
+func TestEdgesOfJoinedPatchesCombineInOrderAtBothEnds(t *testing.T) {
+	ranktest.On(t, 2, ranktest.Plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		k := plantest.Maker{Ctx: ctx, T: t, Comm: c, Rand: rand.New(rand.NewPCG(1, 2))}
+		m, fill := k.Fill(patch.Set{
+			Shape: []int{4, 3}, Periodic: []bool{true, true}, Ranks: []int{0, 1}, Ghosts: []int{3, 2},
+			Blocks: []layout.Block{{Start: []int{0, 0}, Extent: []int{2, 3}}, {Start: []int{2, 0}, Extent: []int{2, 3}}},
+		})
+		m, p := m.Reverse().Then(m), ranktest.Owned(fill.Reverse().Then(ctx, fill))(t)
+		require.Equal(t, pack.Strided, p.Recvs()[0].Pattern)
+		src := [][]float64{testkit.Random[float64](k.Rand, m.Src[0][0]), testkit.Random[float64](k.Rand, m.Src[1][0])}
+		for _, direction := range []*distributor.Plan{p, p.Reverse()} { // which have the same edges
+			u := ranktest.Dense(t, c, src[c.Rank()])
+			require.NoError(t, distributor.Do(ctx, direction, u.View, u.View, op.Sum))
+			testkit.RequireSameBits(t, plantest.Run(m, c.Rank(), src[c.Rank()], src, 1, op.Sum), u.Values())
+		}
+	})
+}
+
+func TestThenJoinsPatchesThatCutTheMiddleInOtherWays(t *testing.T) {
+	ranktest.On(t, 1, ranktest.Once, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		shift := func(rows, columns int) *distributor.Plan {
+			from := patch.Set{Shape: []int{rows, columns}, Periodic: []bool{true, true}, Ranks: []int{0}}
+			to := from
+			from.Blocks, to.Blocks = []layout.Block{{Start: []int{0, 0}, Extent: from.Shape}}, []layout.Block{{Start: []int{1, 0}, Extent: from.Shape}}
+			return ranktest.Owned(patch.Copy(ctx, c, to, from))(t)
+		}
+		both := ranktest.Owned(shift(2, 3).Then(ctx, shift(3, 2)))(t)
+		got := testkit.Must(distributor.Apply(ctx, both, ranktest.Dense(t, c, []int{0, 1, 2, 3, 4, 5}).View))(t)
+		require.Equal(t, []int{5, 0, 1, 2, 3, 4}, testkit.Must(got.Data())(t))
 	})
 }

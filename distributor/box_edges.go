@@ -7,7 +7,6 @@ import (
 	"github.com/ferrycomm/ferry/internal/boxes"
 	"github.com/ferrycomm/ferry/internal/coll"
 	"github.com/ferrycomm/ferry/internal/exchange"
-	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/internal/move"
 	"github.com/ferrycomm/ferry/internal/plan"
 )
@@ -20,8 +19,8 @@ type boxEdges struct {
 
 // farEnd is an array of a rank, whose coordinate i is the coordinate axes[i] here, plus shift[i].
 type farEnd struct {
-	rank               int
-	shape, axes, shift []int
+	rank                 int
+	strides, axes, shift []int
 }
 
 func (x boxEdges) far() boxes.Box {
@@ -32,8 +31,11 @@ func (x boxEdges) far() boxes.Box {
 	return far
 }
 
-// boxArrivals is arrivals for a plan of boxes.
+// boxArrivals is arrivals for a plan of boxes or patches.
 func (b builder) boxArrivals(ctx context.Context, p exchange.Plan) (all []boxEdges, err error) {
+	if dst := p.Dst(); dst.Patches != nil {
+		return b.patchArrivalsIn(ctx, p, dst.CoverRegion(boxes.List{Axes: 1, Spans: []boxes.Span{{Hi: dst.Items()}}}))
+	}
 	var shapes []coll.Message
 	for _, rank := range p.Src().Ranks() {
 		shapes = append(shapes, coll.Message{Rank: rank, Words: slices.Clone(p.Src().Shape)})
@@ -43,8 +45,9 @@ func (b builder) boxArrivals(ctx context.Context, p exchange.Plan) (all []boxEdg
 		return nil, err
 	}
 	for i, l := range p.Dst().Links {
+		strides := exchange.RowMajor(shapes[i].Words)
 		for j, piece := range l.Pieces {
-			all = append(all, boxEdges{boxes.Of(piece.Box().Start, piece.Box().Extent), &farEnd{l.Rank, shapes[i].Words, l.Axes, l.Precedence[j]}})
+			all = append(all, boxEdges{boxes.Of(piece.Box().Start, piece.Box().Extent), &farEnd{l.Rank, strides, l.Axes, l.Precedence[j]}})
 		}
 	}
 	return all, nil
@@ -77,6 +80,9 @@ func boxesOf(all []boxEdges, axes int) boxes.List {
 
 // boxArrivalsIn is boxArrivals for the edges that reach a region of disjoint boxes.
 func (b builder) boxArrivalsIn(ctx context.Context, p exchange.Plan, region boxes.List) (kept []boxEdges, err error) {
+	if p.Dst().Patches != nil {
+		return b.patchArrivalsIn(ctx, p, region)
+	}
 	all, err := b.boxArrivals(ctx, p)
 	within(all, region, func(_ int, x boxEdges) { kept = append(kept, x) })
 	return kept, err
@@ -89,26 +95,26 @@ func countEdges(all []boxEdges) (n int) {
 	return n
 }
 
-// list returns the edges one by one, for an array here of some shape. It is collective.
-func (b builder) list(ctx context.Context, all []boxEdges, shape []int) ([]edge, error) {
+// list returns the edges one by one, for an end here. It is collective.
+func (b builder) list(ctx context.Context, all []boxEdges, end *exchange.End) ([]edge, error) {
 	if err := b.afford(ctx, countEdges(all)); err != nil {
 		return nil, err
 	}
-	edges, farStrides := make([]edge, 0, countEdges(all)), make([]int, len(shape))
+	edges, farStrides := make([]edge, 0, countEdges(all)), make([]int, end.BoxAxes())
 	for _, x := range all {
-		origin := edge{rank: x.rank}
+		origin, strides := edge{rank: x.rank}, end.Strides(x.here)
 		for i, axis := range x.axes {
-			farStrides[axis] = mem.Product(x.shape[i+1:])
+			farStrides[axis] = x.strides[i]
 			origin.far += x.shift[i] * farStrides[axis]
 		}
 		var visit func(axis int, e edge)
 		visit = func(axis int, e edge) {
-			if axis == len(shape) {
+			if axis == len(strides) {
 				edges = append(edges, e)
 				return
 			}
 			for i := x.here[axis].Lo; i < x.here[axis].Hi; i++ {
-				visit(axis+1, edge{e.slot*shape[axis] + i, e.rank, e.far + i*farStrides[axis]})
+				visit(axis+1, edge{e.slot + i*strides[axis], e.rank, e.far + i*farStrides[axis]})
 			}
 		}
 		visit(0, origin)
@@ -138,11 +144,15 @@ func (b builder) connectBoxes(ctx context.Context, all []boxEdges) error {
 		return err
 	}
 	if lists {
-		edges, err := b.list(ctx, all, b.Dst.Shape)
+		edges, err := b.list(ctx, all, b.Dst)
 		if err != nil {
 			return err
 		}
+		b.Src.Patches, b.Dst.Patches = nil, nil
 		return b.connect(ctx, edges)
+	}
+	if b.Dst.Patches != nil {
+		return b.linkPatches(ctx, all)
 	}
 	pairs := make([]BoxPair, len(all))
 	for i, x := range all {

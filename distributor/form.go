@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/ferrycomm/ferry/internal/boxes"
 	"github.com/ferrycomm/ferry/internal/exchange"
 	"github.com/ferrycomm/ferry/internal/plan"
 )
@@ -32,20 +31,16 @@ func (b builder) formOf(ctx context.Context, p exchange.Plan) (form, error) {
 
 // arrivalsAt is arrivals for the edges that reach some ascending slots, by ascending rank. Unless the plan is of lists, it lists no others.
 func (b builder) arrivalsAt(ctx context.Context, p exchange.Plan, f form, slots []int) (edges []edge, err error) {
-	switch f {
-	case ofPatches:
-		return b.patchArrivalsAt(ctx, p, slots)
-	case ofLists:
+	if f == ofLists {
 		edges, err = b.affordArrivals(ctx, p)
 		return slices.DeleteFunc(edges, func(e edge) bool {
 			_, found := slices.BinarySearch(slots, e.slot)
 			return !found
 		}), err
-	case ofBoxes:
 	}
-	met, err := b.boxArrivalsIn(ctx, p, boxes.Cover(slots, p.Dst().Shape))
+	met, err := b.boxArrivalsIn(ctx, p, p.Dst().Cover(slots))
 	if err == nil {
-		edges, err = b.list(ctx, met, p.Dst().Shape)
+		edges, err = b.list(ctx, met, p.Dst())
 	}
 	slices.SortStableFunc(edges, func(x, y edge) int { return x.rank - y.rank })
 	return edges, err

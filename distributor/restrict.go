@@ -17,7 +17,7 @@ import (
 // axes, slots count in row-major order.
 //
 // If p is made of boxes, as halos, transposes and patches are, the cost follows their number and that
-// of the slots. The result is of boxes too, unless p is from package patch or the slots are too scattered.
+// of the slots. The result is of boxes too, unless they would be many and small.
 func (p *Plan) RestrictDst(ctx context.Context, slots []int) (*Plan, error) {
 	return p.restrict(ctx, "RestrictDst", false, bySlots(slots))
 }
@@ -78,11 +78,11 @@ func byBoxes(kept []Box) selector {
 	}
 }
 
-func (s selection) asBoxes(shape []int) boxes.List {
+func (s selection) asBoxes(e *exchange.End) boxes.List {
 	if s.region != nil {
-		return *s.region
+		return e.CoverRegion(*s.region)
 	}
-	return boxes.Cover(s.slots, shape)
+	return e.Cover(s.slots)
 }
 
 // asSlots is collective, as a box may have more than a rank can list.
@@ -132,8 +132,14 @@ func (b builder) keep(ctx context.Context, p exchange.Plan, kept selection) erro
 	if err != nil {
 		return err
 	}
-	if f == ofBoxes {
-		arrivals, err := b.boxArrivalsIn(ctx, p, kept.asBoxes(b.Dst.Shape))
+	if f == ofPatches {
+		b.Src.Patches, b.Dst.Patches = p.Src().Patches.Blocks(), p.Dst().Patches.Blocks()
+		if p.Dst().Patches.Apart == p.Src() {
+			b.Src.Patches.Apart, b.Dst.Patches.Apart = b.Dst, b.Src
+		}
+	}
+	if f != ofLists {
+		arrivals, err := b.boxArrivalsIn(ctx, p, kept.asBoxes(p.Dst()))
 		if err != nil {
 			return err
 		}

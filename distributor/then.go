@@ -11,6 +11,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/keys"
 	"github.com/ferrycomm/ferry/internal/move"
+	"github.com/ferrycomm/ferry/internal/plan"
 )
 
 // Then returns a new plan that does the work of p and then of next in one
@@ -23,6 +24,7 @@ import (
 // the middle go on to meet at the end.
 //
 // Two plans of boxes, such as transposes, give one of boxes, at a cost that follows their number.
+// So do two of package patch that meet in the same blocks.
 // If only one is of boxes, the cost follows the edges of the other and of the result.
 func (p *Plan) Then(ctx context.Context, next *Plan) (*Plan, error) {
 	b, err := p.derive("Then")
@@ -84,9 +86,18 @@ func (b builder) compose(ctx context.Context, first, next exchange.Plan) error {
 		return err
 	}
 	nextForm, err := b.formOf(ctx, next)
+	sameBlocks := false
+	if err == nil && firstForm == ofPatches && nextForm == ofPatches {
+		sameBlocks = first.Dst().Patches.SameBlocks(next.Src().Patches)
+		err = plan.Tally(ctx, b.Builder, &sameBlocks, func(x, y bool) bool { return x && y })
+	}
 	var incoming, outgoing []edge
 	switch {
 	case err != nil:
+	case sameBlocks:
+		b.Src.Patches, b.Dst.Patches = first.Src().Patches.Blocks(), next.Dst().Patches.Blocks()
+		b.Src.Unique, b.Dst.Unique = first.Src().Unique && next.Src().Unique, first.Dst().Unique && next.Dst().Unique
+		return b.composeBoxes(ctx, first, next)
 	case firstForm == ofBoxes && nextForm == ofBoxes:
 		return b.composeBoxes(ctx, first, next)
 	case firstForm < nextForm:
@@ -151,8 +162,8 @@ func slotsOf(edges []edge) []int {
 	return slots
 }
 
-// composeBoxes is composeLists for two plans of boxes. A path is sent as the rank at its start, the start and
-// extent of its box at its end, and the shape, the axes and the shift of the farEnd that leads from there to its start.
+// composeBoxes is composeLists for two plans of boxes, or of patches. A path is sent as the rank at its start, the start and
+// extent of its box at its end, and the strides, the axes and the shift of the farEnd that leads from there to its start.
 func (b builder) composeBoxes(ctx context.Context, first, next exchange.Plan) error {
 	incoming, err := b.boxArrivals(ctx, first)
 	if err != nil {
@@ -163,7 +174,7 @@ func (b builder) composeBoxes(ctx context.Context, first, next exchange.Plan) er
 		return err
 	}
 	var out []coll.Message
-	within(incoming, boxesOf(outgoing, len(first.Dst().Shape)), func(i int, from boxEdges) {
+	within(incoming, boxesOf(outgoing, first.Dst().BoxAxes()), func(i int, from boxEdges) {
 		to := boxEdges{from.here, outgoing[i].farEnd}
 		if len(out) == 0 || out[len(out)-1].Rank != to.rank {
 			out = append(out, coll.Message{Rank: to.rank})
@@ -176,7 +187,7 @@ func (b builder) composeBoxes(ctx context.Context, first, next exchange.Plan) er
 		return err
 	}
 	var paths []boxEdges
-	n := len(b.Dst.Shape)
+	n := b.Dst.BoxAxes()
 	for _, message := range in {
 		for w := range slices.Chunk(message.Words, 1+5*n) {
 			part := func(i int) []int { return w[1+i*n:][:n] }
@@ -193,5 +204,5 @@ func appendPath(words []int, from, to boxEdges) []int {
 		axes[i] = slices.Index(to.axes, middle)
 		shift[i] = from.shift[i] - to.shift[axes[i]]
 	}
-	return append(append(words, from.rank), slices.Concat(end.Start, end.Extent, from.shape, axes, shift)...)
+	return append(append(words, from.rank), slices.Concat(end.Start, end.Extent, from.strides, axes, shift)...)
 }

@@ -126,7 +126,13 @@ func (e *edges) addIdentity() {
 // newEnd returns a rank's end of a plan on an array, with no links yet.
 func newEnd(a *array, rank int) *exchange.End {
 	offsets, length := a.offsets(rank)
-	return &exchange.End{Shape: []int{length}, Patches: &exchange.Patches{Offsets: offsets}}
+	extents := make([]int, 0, len(offsets)*len(a.Shape))
+	for i, b := range a.Blocks {
+		for axis := 0; a.Ranks[i] == rank && axis < len(a.Shape); axis++ {
+			extents = append(extents, a.padded(b, axis))
+		}
+	}
+	return &exchange.End{Shape: []int{length}, Patches: &exchange.Patches{Axes: len(a.Shape), Offsets: offsets, Extents: extents}}
 }
 
 // repeat returns the pattern of a box at some starts, in blocks with the given strides.

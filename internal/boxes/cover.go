@@ -46,6 +46,28 @@ func cover(slots []int, first int, shape []int) (spans []Span) {
 	return spans
 }
 
+// CoverRun is Cover for a run of slots that is not empty. It gives fewer than two boxes an axis.
+func CoverRun(run Span, shape []int) List {
+	all, box := List{Axes: len(shape)}, make(Box, len(shape))
+	for run.Lo < run.Hi {
+		// The next box is whole along the axes after the slowest on which it can take a step.
+		axis, stride := len(shape)-1, 1
+		for axis > 0 && run.Lo%(stride*shape[axis]) == 0 && run.Lo+stride*shape[axis] <= run.Hi {
+			box[axis] = Span{0, shape[axis]}
+			stride *= shape[axis]
+			axis--
+		}
+		for i, rest := axis, run.Lo/stride; i >= 0; i, rest = i-1, rest/shape[i] {
+			box[i] = Span{rest % shape[i], rest%shape[i] + 1}
+		}
+		steps := min(shape[axis]-box[axis].Lo, (run.Hi-run.Lo)/stride)
+		box[axis].Hi = box[axis].Lo + steps
+		all.Append(box)
+		run.Lo += steps * stride
+	}
+	return all
+}
+
 // Disjoint returns boxes with the same points, of which no two meet. None in the list is empty.
 func (l List) Disjoint() List {
 	var (

@@ -51,7 +51,7 @@ type End struct {
 	Links []Link
 	// Unique says that no two edges are known to meet in a slot. Otherwise they may.
 	Unique bool
-	// Patches, if not nil, describes an end of package patch.
+	// Patches, if not nil, describes an end of package patch, or one derived from such.
 	Patches *Patches
 	// Lists, if not nil, holds the lists that were made on the GPU.
 	Lists *gpu.Buffer

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ferrycomm/ferry/internal/boxes"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/mem"
 	"github.com/ferrycomm/ferry/internal/move"
@@ -50,14 +51,21 @@ func (u use) walks() (walks []move.Walk) {
 }
 
 // overlaps reports whether two uses share a byte. Unless exact, it also says so of uses that are
-// interwoven in different views of the same memory, or are Patches that are not known to be apart, as telling takes a list of their slots.
+// interwoven in different views of the same memory, or are Patches of different blocks, as telling takes a list of their slots.
 func (u use) overlaps(o use, exact bool) (bool, error) {
 	oneArray := u.view.Identical(o.view) && slices.Equal(u.end.Shape, o.end.Shape)
 	if oneArray && u.end.fewBoxes() && o.end.fewBoxes() {
 		return u.end.sharesBox(o.end), nil
 	}
-	if oneArray && u.end.Patches != nil && !exact {
-		return u.end.Patches.Apart != o.end, nil
+	if p, q := u.end.Patches, o.end.Patches; oneArray && p != nil {
+		switch {
+		case p.Apart == o.end:
+			return false, nil
+		case q != nil && p.SameBlocks(q):
+			return u.end.sharesPatch(o.end), nil
+		case !exact:
+			return true, nil
+		}
 	}
 	mine, theirs := u.walks(), o.walks()
 	switch {
@@ -95,6 +103,19 @@ func (e *End) sharesBox(o *End) bool {
 	return slices.ContainsFunc(e.pieces(), func(p *move.Pattern) bool {
 		return slices.ContainsFunc(theirs, func(q *move.Pattern) bool { return p.Box().Meets(q.Box()) })
 	})
+}
+
+// sharesPatch reports whether two ends of Patches of the same blocks do.
+func (e *End) sharesPatch(o *End) bool {
+	var tree boxes.Tree
+	tree.Build(e.placedBoxes())
+	theirs := o.placedBoxes()
+	for i := range theirs.Len() {
+		if len(tree.Search(nil, theirs.At(i))) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // sharesSlot reports whether two ends of one shape do. It takes a bit for each slot.

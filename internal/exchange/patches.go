@@ -11,8 +11,9 @@ import (
 // Patches describes an end whose slots are row-major blocks, end to end. Its pieces are from
 // move.Repeat, with a dim for every axis, and each of their boxes lies within one block.
 type Patches struct {
-	// Offsets is where each block starts.
-	Offsets []int
+	Axes int
+	// Offsets is where each block starts, and Extents has their shapes end to end.
+	Offsets, Extents []int
 	// Apart is an end that shares no slot with this one, or nil.
 	Apart *End
 }

@@ -60,13 +60,18 @@ func (k Maker) Composed(first Model, p *distributor.Plan) (Model, *distributor.P
 	} else if k.Rand.IntN(2) == 0 {
 		second, q = k.Restricted(second, q)
 	}
-	m := Model{About: first.About + " then " + second.About, Src: first.Src, Dst: second.Dst}
-	for _, a := range first.edges {
-		for _, b := range second.edges {
+	return first.Then(second), ranktest.Owned(p.Then(k.Ctx, q))(k.T)
+}
+
+// Then returns the model with an edge for every path through both.
+func (m Model) Then(next Model) Model {
+	both := Model{About: m.About + " then " + next.About, Src: m.Src, Dst: next.Dst}
+	for _, a := range m.edges {
+		for _, b := range next.edges {
 			if a.to == b.from && a.dstSlot == b.srcSlot {
-				m.edges = append(m.edges, edge{a.from, a.srcSlot, b.to, b.dstSlot})
+				both.edges = append(both.edges, edge{a.from, a.srcSlot, b.to, b.dstSlot})
 			}
 		}
 	}
-	return m, ranktest.Owned(p.Then(k.Ctx, q))(k.T)
+	return both
 }
