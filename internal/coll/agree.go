@@ -16,29 +16,29 @@ import (
 func Barrier(ctx context.Context, c *group.Comm, failure error) error {
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
-	_, _, err := highest(ctx, c, 0, failure)
+	_, _, err := barrierMax(ctx, c, 0, failure)
 	return err
 }
 
-// highest is Barrier, and also finds the highest x. It reports whether all ranks have taken part. It needs the engine's lock.
-func highest(ctx context.Context, c *group.Comm, x uint64, failure error) (_ uint64, met bool, err error) {
+// barrierMax is Barrier, and also finds the highest x. It reports whether all ranks have taken part. It needs the engine's lock.
+func barrierMax(ctx context.Context, c *group.Comm, x uint64, failure error) (_ uint64, met bool, err error) {
 	value := unsafe.Slice((*byte)(unsafe.Pointer(&x)), unsafe.Sizeof(x))
-	agreed, err := reduceNow(ctx, c, 0, kind{elem: uint64Type, bytes: len(value), op: op.Max, uncounted: true}, value, value, failure)
+	agreed, err := reduceNow(ctx, c, 0, signature{elem: uint64Type, bytes: len(value), op: op.Max, uncounted: true}, value, value, failure)
 	return x, agreed && fault.SeverityOf(err) == fault.Ordinary, err
 }
 
 var uint64Type = elem.Of[uint64]()
 
-// Overlay is Barrier, and also gives every rank the words of all. Each word is zero on all ranks but one.
+// Overlay is Barrier, and also sums the words over all ranks. Callers gather with it, by leaving each word zero on all ranks but one.
 func Overlay(ctx context.Context, c *group.Comm, failure error, words []int) error {
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
 	table := move.Bytes(words)
-	_, err := reduceNow(ctx, c, 0, kind{elem: uint64Type, bytes: len(table), op: op.Sum, uncounted: true}, table, table, failure)
+	_, err := reduceNow(ctx, c, 0, signature{elem: uint64Type, bytes: len(table), op: op.Sum, uncounted: true}, table, table, failure)
 	return err
 }
 
-// Tally is Barrier, and also combines *x over all ranks.
+// Tally is Barrier, and also an Allreduce of *x, for Ferry's own values.
 func Tally[T any](ctx context.Context, c *group.Comm, failure error, x *T, combine func(a, b T) T) error {
 	k, total := NewCall(c, 0, nil), *x
 	k.Fail(failure)
@@ -87,7 +87,7 @@ func agree(ctx context.Context, c *group.Comm, failure error) (result, err error
 			c.Channel().ResumePlan(plan)
 		}
 		var met bool
-		plan, met, err = highest(ctx, c, c.Channel().PlanOutOfStep(), failure)
+		plan, met, err = barrierMax(ctx, c, c.Channel().PlanOutOfStep(), failure)
 		switch {
 		case !met:
 			return nil, err

@@ -12,36 +12,36 @@ import (
 	"github.com/ferrycomm/ferry/op"
 )
 
-// cached is the schedule of a small reduction, which a Comm keeps for the next of its kind.
+// cached is the schedule of a small reduction, which a Comm keeps for the next with its signature.
 type cached struct {
-	kind kind
-	call *group.Call
-	tree *tree
-	work []byte
+	signature signature
+	call      *group.Call
+	tree      *tree
+	work      []byte
 	// For a request, dst takes the result, and lies in a block that is held until then.
 	dst   []byte
 	block *mem.Block
 	staged
 }
 
-// kind is all that such a schedule depends on.
-type kind struct {
+// signature is all that such a schedule depends on.
+type signature struct {
 	elem                *elem.Type
 	bytes               int
 	op                  op.Op
 	uncounted, onDevice bool
-	which               ReductionKind
+	kind                ReductionKind
 }
 
-// keptLong is how many times as long as a small one an Allreduce on the host may be, and still be kept with its vector.
+// An Allreduce on the host is kept, with its vector, up to keptLong times the limit of a small reduction.
 const keptLong = 8
 
 // long reports whether it is a user's Allreduce that is not small.
-func (k kind) long(c *group.Comm) bool {
-	return k.which == Allreduce && !k.uncounted && k.bytes > c.Router().Limits.SmallReduction
+func (k signature) long(c *group.Comm) bool {
+	return k.kind == Allreduce && !k.uncounted && k.bytes > c.Router().Limits.SmallReduction
 }
 
-// cache is the latest few. One that is running is not among them.
+// cache is a Comm's latest schedules. One that is running is not among them.
 type cache struct {
 	kept [8]*cached
 	next int
@@ -58,10 +58,10 @@ func cacheOf(c *group.Comm) *cache {
 	return all
 }
 
-// take returns a schedule of a kind, ready for a call.
-func (all *cache) take(c *group.Comm, name endpoint.Name, k kind) *cached {
+// take returns a schedule of a signature, ready for a call.
+func (all *cache) take(c *group.Comm, name endpoint.Name, k signature) *cached {
 	for i, r := range &all.kept {
-		if r != nil && r.kind == k {
+		if r != nil && r.signature == k {
 			all.kept[i] = nil
 			r.call.Comm, r.call.Name, r.call.Err = c, name, nil
 			return r
@@ -72,7 +72,7 @@ func (all *cache) take(c *group.Comm, name endpoint.Name, k kind) *cached {
 
 // keep takes back a schedule that has ended, unless it was given up, has the stages of an audit, or is long and has failed.
 func (all *cache) keep(r *cached) {
-	if r.call.GaveUp != nil || r.call.Comm.Home().Audit || r.call.Err != nil && r.kind.long(r.call.Comm) {
+	if r.call.GaveUp != nil || r.call.Comm.Home().Audit || r.call.Err != nil && r.signature.long(r.call.Comm) {
 		return
 	}
 	slot := slices.Index(all.kept[:], nil)
@@ -82,8 +82,8 @@ func (all *cache) keep(r *cached) {
 	all.kept[slot] = r
 }
 
-func (k kind) compile(c *group.Comm, name endpoint.Name) *cached {
-	r := &cached{kind: k, call: NewCall(c, name, nil), work: aligned(k.bytes)}
+func (k signature) compile(c *group.Comm, name endpoint.Name) *cached {
+	r := &cached{signature: k, call: NewCall(c, name, nil), work: aligned(k.bytes)}
 	r.call.Detachable = true
 	if k.onDevice {
 		r.addStaged()
@@ -102,10 +102,10 @@ func (k kind) compile(c *group.Comm, name endpoint.Name) *cached {
 func aligned(bytes int) []byte { return gpu.AddrOf(make([]uint64, bytes/8+2)).Bytes(bytes) }
 
 // addTo adds the stages that reduce a work vector.
-func (k kind) addTo(call *group.Call, work []byte) *tree {
+func (k signature) addTo(call *group.Call, work []byte) *tree {
 	t := newTree(call.Comm, &call.Schedule, &call.Err)
 	t.work, t.like.Format, t.like.Uncounted = gpu.AddrOf(work), endpoint.Format{Type: k.elem.Code, Op: k.op}, k.uncounted
-	if k.which >= valueBcast {
+	if k.kind >= valueBcast {
 		t.Func, t.n, t.like.Format.Single = k.spreadBytes, k.bytes, true
 		t.like.Hop = sideHop // so that it meets the census of a rank with other arguments
 	} else {
@@ -113,8 +113,8 @@ func (k kind) addTo(call *group.Call, work []byte) *tree {
 		t.like.Format.Values = uint32(t.n)
 	}
 	switch {
-	case k.which == Scan || k.which == Exscan:
-		t.smallScan(k.which == Exscan)
+	case k.kind == Scan || k.kind == Exscan:
+		t.smallScan(k.kind == Exscan)
 	case k.long(call.Comm):
 		t.like.Internal = false
 		t.large()
@@ -138,7 +138,7 @@ func (r *cached) deliver() {
 
 // reduceNow is the shortest way from one rank's value to all. It keeps neither slice, and needs the
 // engine's lock. The first result says that the error, if any, is the one that all ranks have agreed on.
-func reduceNow(ctx context.Context, c *group.Comm, name endpoint.Name, k kind, dst, src []byte, failure error) (agreed bool, err error) {
+func reduceNow(ctx context.Context, c *group.Comm, name endpoint.Name, k signature, dst, src []byte, failure error) (agreed bool, err error) {
 	r := cacheOf(c).take(c, name, k)
 	if failure != nil {
 		r.call.Fail(failure)
@@ -187,7 +187,7 @@ func AllreduceViews(ctx context.Context, c *group.Comm, name endpoint.Name, dst,
 	bytes := src.Bytes()
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
-	_, err := reduceNow(ctx, c, name, kind{elem: src.Elem, bytes: bytes, op: o}, dst.Addr().Bytes(bytes), src.Addr().Bytes(bytes), nil)
+	_, err := reduceNow(ctx, c, name, signature{elem: src.Elem, bytes: bytes, op: o}, dst.Addr().Bytes(bytes), src.Addr().Bytes(bytes), nil)
 	return err
 }
 
@@ -201,7 +201,7 @@ func Iallreduce(c *group.Comm, name endpoint.Name, dst, src *mem.View, o op.Op) 
 	}
 	bytes := src.Bytes()
 	c.Engine().Lock()
-	r := cacheOf(c).take(c, name, kind{elem: src.Elem, bytes: bytes, op: o})
+	r := cacheOf(c).take(c, name, signature{elem: src.Elem, bytes: bytes, op: o})
 	c.Engine().Unlock()
 	copy(r.work, src.Addr().Bytes(bytes))
 	r.dst, r.block = dst.Addr().Bytes(bytes), dst.Block

@@ -92,7 +92,7 @@ func (a *Movement) Compile(c *group.Comm, name endpoint.Name) *group.Call {
 		m.Fail(m.FollowStream(m.class()))
 	}
 	if a.Kind == Sparse {
-		m.direct(c.Home().Audit)
+		m.pairwise(c.Home().Audit)
 		return m.Call
 	}
 	if k, is := m.single(); is {
@@ -241,14 +241,14 @@ func (m *mover) choose(all census) {
 	switch size := m.Comm.Size(); {
 	case m.Err != nil:
 	case all.balance != 0: // the offers of all blocks, even empty ones, find the pair that disagrees
-		m.direct(true)
+		m.pairwise(true)
 		AddBarrier(m.Comm, &m.Schedule, &m.Err)
 	case m.Kind == Bcast:
-		m.spread(move.PathOf(&m.Dst.View))
+		m.binomialBcast(move.PathOf(&m.Dst.View))
 	case m.Kind == Allgather && size > fewRanks && m.Dst.path(none).Bytes() <= max(shortBytes, size*shortBlockBytes):
-		m.disseminate()
+		m.bruckAllgather()
 	default:
-		m.direct(false)
+		m.pairwise(false)
 	}
 }
 
@@ -283,8 +283,8 @@ func (m *mover) spec(rank int, path move.Path, v *mem.View) route.Spec {
 	return s
 }
 
-// direct adds the stage that sends each block straight to its rank, starting at the next rank up.
-func (m *mover) direct(empty bool) {
+// pairwise adds the stage that sends each block straight to its rank, starting at the next rank up.
+func (m *mover) pairwise(empty bool) {
 	me, size, r, wrong := m.Comm.Rank(), m.Comm.Size(), m.Comm.Router(), m.Err
 	wanted := func(b *Blocks, rank int) bool {
 		if m.Kind == Sparse && rank != me { // the counts are all that two ranks agree on: a view may be wrong
@@ -319,8 +319,8 @@ func (m *mover) direct(empty bool) {
 	m.Then(append(sends, recvs...)...)
 }
 
-// spread adds the stages that copy the root's path to all others, down a binomial tree.
-func (m *mover) spread(path move.Path) {
+// binomialBcast adds the stages that copy the root's path to all others, down a binomial tree.
+func (m *mover) binomialBcast(path move.Path) {
 	size, r := m.Comm.Size(), m.Comm.Router()
 	place := (m.Comm.Rank() - m.Root + size) % size
 	spec := func(place int) route.Spec { return m.spec((place+m.Root)%size, path, &m.Dst.View) }
@@ -335,8 +335,8 @@ func (m *mover) spread(path move.Path) {
 	m.Then(sends...)
 }
 
-// disseminate adds the stages of Bruck's Allgather. A rank has the blocks from its own on, and each stage doubles their number.
-func (m *mover) disseminate() {
+// bruckAllgather adds the stages of Bruck's Allgather. A rank has the blocks from its own on, and each stage doubles their number.
+func (m *mover) bruckAllgather() {
 	me, size, r := m.Comm.Rank(), m.Comm.Size(), m.Comm.Router()
 	if !m.inPlace && m.Src.bytes(me) > 0 {
 		own := m.Dst.of(me)

@@ -31,24 +31,24 @@ func (a *Reduction) suitsMPI(c *group.Comm) bool {
 	return known && a.Kind <= Reduce && a.Op == op.Sum && (a.Src.Len()+1)*a.Src.Elem.Values() <= 1<<30
 }
 
-// unvetted is ByMPI with no stage before it, which would cost more than a network's own sum saves. It
+// mpiSum is ByMPI with no stage before it, since one would cost more than a network's own sum saves. It
 // watches the next rank instead. If that will never join, the sum can never end, and so the run must.
-type unvetted struct {
+type mpiSum struct {
 	ByMPI
 	c   *group.Comm
 	box endpoint.Mailbox
 }
 
-func (u *unvetted) Mailbox() *endpoint.Mailbox { return &u.box }
+func (u *mpiSum) Mailbox() *endpoint.Mailbox { return &u.box }
 
-func (u *unvetted) Start(s *sched.Schedule) sched.State {
+func (u *mpiSum) Start(s *sched.Schedule) sched.State {
 	u.box.Rank = (u.c.Rank() + 1) % u.c.Size()
 	u.box.Peer, u.box.Role, u.box.Owner = u.c.InWorld(u.box.Rank), endpoint.Joining, s
 	u.box.SetWaiting(true)
 	return u.ByMPI.Start(s)
 }
 
-func (u *unvetted) Poll() sched.State {
+func (u *mpiSum) Poll() sched.State {
 	state := u.ByMPI.Poll()
 	if state == sched.Running {
 		u.s.Engine.Check(fault.ForWorld(u.c.Blame("", u.box.Verdict)))
@@ -75,7 +75,7 @@ func (r *reducer) sumByMPI() {
 	if k.Err != nil {
 		copy(flag, bytes.Repeat([]byte{0x3f}, size)) // odd as an integer, and positive as a float
 	}
-	k.Then(&unvetted{c: r.c, ByMPI: ByMPI{Turn: turn, Begin: func(comm mpi.Comm) (mpi.Request, error) {
+	k.Then(&mpiSum{c: r.c, ByMPI: ByMPI{Turn: turn, Begin: func(comm mpi.Comm) (mpi.Request, error) {
 		addr, err := transport.Expose(r.work, (r.n+1)*size)
 		if err != nil {
 			return mpi.Request{}, err

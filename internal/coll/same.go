@@ -27,7 +27,7 @@ func allSame(ctx context.Context, c *group.Comm, failure error, x uint64) (bool,
 	defer c.Engine().Unlock()
 	bounds := []uint64{x, ^x}
 	both := move.Bytes(bounds)
-	_, err := reduceNow(ctx, c, 0, kind{elem: uint64Type, bytes: len(both), op: op.Max, uncounted: true}, both, both, failure)
+	_, err := reduceNow(ctx, c, 0, signature{elem: uint64Type, bytes: len(both), op: op.Max, uncounted: true}, both, both, failure)
 	return bounds[0] == ^bounds[1], err
 }
 

@@ -11,7 +11,7 @@ import (
 // smallScan is scan for a vector that is small, and leaves the result in the work vector. It takes the messages of an
 // allreduce, on whose way up a rank sees the totals of all that comes before it. Those meet in the order that they do in scan.
 func (t *tree) smallScan(exclusive bool) {
-	bytes, s := t.n*t.elem.Size, t.seat()
+	bytes, s := t.n*t.elem.Size, t.position()
 	work := t.work.Bytes(bytes)
 	// The terms go from right to left. Each stage folds the last few into the work vector.
 	var terms [][]byte
@@ -61,7 +61,7 @@ const scanVectors = 3
 // what comes before its parent, combined with that total. So a rank sends less
 // than twice the vector, however many ranks there are.
 func (t *tree) scan(exclusive bool, spare [scanVectors]gpu.Addr) gpu.Addr {
-	all, me, s := t.whole(), t.c.Rank(), t.seat()
+	all, me, s := t.whole(), t.c.Rank(), t.position()
 	work, more := stretch{t.work, all}, stretch{t.more, all}
 	own, even, totals := stretch{spare[0], all}, stretch{spare[1], all}, spare[2]
 	before := s.leaf > 0 // something comes before the leaf

@@ -18,28 +18,28 @@ func Split(ctx context.Context, c *group.Comm, name endpoint.Name, color, key in
 		return nil, err
 	}
 	child := scope.Child("Comm")
-	err = narrow(ctx, scope.Comm, child, color, key)
+	err = splitChild(ctx, scope.Comm, child, color, key)
 	if err != nil || color < 0 {
 		child, err = nil, scope.Discard(child, err)
 	}
 	return child, scope.End(err)
 }
 
-// wishes sums up what some consecutive ranks pass to Split.
-type wishes struct {
+// splitSummary sums up what some consecutive ranks pass to Split.
+type splitSummary struct {
 	color, firstKey, lastKey int
 	// asTheyAre says that they all have that color, and keys that keep their order.
 	asTheyAre bool
 }
 
-func (a wishes) then(b wishes) wishes {
-	return wishes{a.color, a.firstKey, b.lastKey, a.asTheyAre && b.asTheyAre && a.color == b.color && a.lastKey <= b.firstKey}
+func (a splitSummary) then(b splitSummary) splitSummary {
+	return splitSummary{a.color, a.firstKey, b.lastKey, a.asTheyAre && b.asTheyAre && a.color == b.color && a.lastKey <= b.firstKey}
 }
 
-// narrow turns a new child into this rank's part of a split. A duplicate shares its parent's table of ranks.
-func narrow(ctx context.Context, c, child *group.Comm, color, key int) error {
-	summary := wishes{color, key, key, color >= 0}
-	if err := Tally(ctx, c, nil, &summary, wishes.then); err != nil {
+// splitChild turns a new child into this rank's part of a split. A duplicate shares its parent's table of ranks.
+func splitChild(ctx context.Context, c, child *group.Comm, color, key int) error {
+	summary := splitSummary{color, key, key, color >= 0}
+	if err := Tally(ctx, c, nil, &summary, splitSummary.then); err != nil {
 		return err
 	}
 	if summary.asTheyAre {
@@ -60,7 +60,7 @@ func narrow(ctx context.Context, c, child *group.Comm, color, key int) error {
 	rank := slices.Index(ranks, c.Rank())
 	native, err := Derive(ctx, c, c.Native(), func(parent mpi.Comm) (mpi.Comm, bool, error) { return parent.Split(leader, rank) })
 	if err == nil {
-		child.Narrow(ranks, native)
+		child.SetRanks(ranks, native)
 	}
 	return err
 }

@@ -24,7 +24,7 @@ type staged struct {
 // stagedCall returns the call of an Allreduce of device views that are plain, with the copy of src queued.
 func stagedCall(c *group.Comm, name endpoint.Name, dst, src *mem.View, o op.Op) *group.Call {
 	c.Engine().Lock()
-	r := cacheOf(c).take(c, name, kind{elem: src.Elem, bytes: src.Bytes(), op: o, onDevice: true})
+	r := cacheOf(c).take(c, name, signature{elem: src.Elem, bytes: src.Bytes(), op: o, onDevice: true})
 	c.Engine().Unlock()
 	k := r.call
 	k.Renew(c, name)
@@ -57,7 +57,7 @@ func (r *cached) addStaged() {
 			copy(r.work, r.buffer.Bytes(len(r.work)))
 		}
 	}))
-	r.kind.addTo(k, r.work)
+	r.signature.addTo(k, r.work)
 	k.Then(new(sched.InCall))
 	k.Then(sched.Func(func() {
 		if k.Err == nil && k.GaveUp == nil {

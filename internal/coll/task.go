@@ -144,9 +144,9 @@ func (r *streamReducer) gather(room int) {
 	}
 }
 
-// climb is the tree's small or large.
+// climb adds as phases what tree.small or tree.large adds as stages.
 func (r *streamReducer) climb(small bool) {
-	me, all, s := r.c.Rank(), r.whole(), r.seat()
+	me, all, s := r.c.Rank(), r.whole(), r.position()
 	swap := func(to int, give part, from int, take stretch, o op.Op) {
 		p := r.phase()
 		if to != none {

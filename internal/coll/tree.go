@@ -84,8 +84,8 @@ func (t *tree) swap(to int, give stretch, from int, take stretch, o op.Op) {
 func (t *tree) send(to int, x stretch)   { t.swap(to, x, none, x, op.Replace) }
 func (t *tree) recv(from int, x stretch) { t.swap(none, x, from, x, op.Replace) }
 
-// meet is swap for parts of the work vector, into which it combines what arrives.
-func (t *tree) meet(to int, give part, from int, take part) {
+// swapAndCombine is swap for parts of the work vector, into which it combines what arrives.
+func (t *tree) swapAndCombine(to int, give part, from int, take part) {
 	if t.Func == nil {
 		t.swap(to, stretch{t.work, give}, from, stretch{t.work, take}, t.Op) // straight from the wire: the op commutes
 		return
@@ -98,17 +98,17 @@ func (t *tree) meet(to int, give part, from int, take part) {
 	t.local(stretch{t.work, take}, stretch{t.more, take}, how)
 }
 
-// meeting is how a stretch changes another.
-type meeting uint8
+// operandOrder is how a stretch changes another: which of them is on the left when they combine, if they do.
+type operandOrder uint8
 
 const (
-	overwrite meeting = iota
-	dstFirst          // they combine, and the one that changes stands for the lower ranks
+	overwrite operandOrder = iota
+	dstFirst               // they combine, and the one that changes stands for the lower ranks
 	srcFirst
 )
 
 // local adds the stage that changes dst by src, which is as long.
-func (t *tree) local(dst, src stretch, how meeting) {
+func (t *tree) local(dst, src stretch, how operandOrder) {
 	switch o := t.Op; {
 	case dst.lo == dst.hi:
 	case t.Func == nil || how == overwrite:
@@ -145,8 +145,8 @@ type level struct {
 	keep, give part
 }
 
-// seat is a rank's place in the tree.
-type seat struct {
+// position is a rank's place in the tree.
+type position struct {
 	leaf int
 	// paired says that the rank shares its leaf with a neighbour. Of such a pair, the odd rank climbs.
 	paired, climbs bool
@@ -154,10 +154,10 @@ type seat struct {
 	levels []level
 }
 
-func (t *tree) seat() seat {
+func (t *tree) position() position {
 	me, height := t.c.Rank(), bits.Len(uint(t.c.Size()))-1
 	pairs, keep := t.c.Size()-1<<height, t.whole()
-	s := seat{leaf: max(me/2, me-pairs), paired: me < 2*pairs, climbs: me >= 2*pairs || me%2 == 1}
+	s := position{leaf: max(me/2, me-pairs), paired: me < 2*pairs, climbs: me >= 2*pairs || me%2 == 1}
 	for i := range height {
 		other, give := s.leaf^1<<i, keep
 		peer := min(2*other+1, other+pairs)
@@ -171,13 +171,14 @@ func (t *tree) seat() seat {
 	return s
 }
 
-// small adds the stages that leave the result in every rank's work vector, which is on the host. Whole vectors ride in the offers.
+// small adds the stages that leave the result in every rank's work vector, which is on the host.
+// It is recursive doubling, and whole vectors ride in the offers.
 func (t *tree) small() { t.eagerly(func() []byte { return nil }, func() {}) }
 
-// eagerly is small with two hooks. Room returns where to keep a vector that comes from lower ranks, if
-// anywhere. At the top adds the stages after which a rank that has climbed sends its work vector down.
+// eagerly is small with two hooks, for scans. The hook room returns where to keep a vector that comes from lower ranks,
+// or nil. The hook atTheTop adds stages before a rank that has climbed sends its work vector to its pair.
 func (t *tree) eagerly(room func() []byte, atTheTop func()) {
-	me, all, s := t.c.Rank(), stretch{t.work, t.whole()}, t.seat()
+	me, all, s := t.c.Rank(), stretch{t.work, t.whole()}, t.position()
 	t.like.Eager = true
 	defer func() { t.like.Eager, t.like.Take = false, nil }()
 	meet := func(to, from int) {
@@ -209,19 +210,20 @@ func (t *tree) eagerly(room func() []byte, atTheTop func()) {
 	}
 }
 
-// large is small for a long vector in any space, of which each rank combines a part. After an error its stages cannot run again.
+// large does the work of small for a long vector in any space, by Rabenseifner's reduce-scatter and allgather.
+// After an error its stages cannot run again.
 func (t *tree) large() {
-	me, all, s := t.c.Rank(), stretch{t.work, t.whole()}, t.seat()
+	me, all, s := t.c.Rank(), stretch{t.work, t.whole()}, t.position()
 	if !s.climbs {
 		t.send(me+1, all)
 		t.recv(me+1, all)
 		return
 	}
 	if s.paired {
-		t.meet(none, all.part, me-1, all.part)
+		t.swapAndCombine(none, all.part, me-1, all.part)
 	}
 	for _, l := range s.levels {
-		t.meet(l.peer, l.give, l.peer, l.keep)
+		t.swapAndCombine(l.peer, l.give, l.peer, l.keep)
 	}
 	// Ranks that disagree on the length may disagree on the way back. They all know by then, and skip it.
 	back := t.s.Last() + 2
@@ -263,8 +265,8 @@ func sideTree(c *group.Comm, s *sched.Schedule, err *error) *tree {
 // AddBarrier is AddTally with nothing to combine.
 func AddBarrier(c *group.Comm, s *sched.Schedule, err *error) { sideTree(c, s, err).small() }
 
-// Neighbours returns the steps that tell some ranks an error, or that there is none, and those that hear the same from them.
-func Neighbours(c *group.Comm, ranks []int, mine, theirs *error) (tell, hear []sched.Step) {
+// SwapErrors returns the steps that tell some ranks an error, or that there is none, and those that hear the same from them.
+func SwapErrors(c *group.Comm, ranks []int, mine, theirs *error) (tell, hear []sched.Step) {
 	for _, rank := range ranks {
 		s := c.Peer(rank)
 		s.Class, s.Hop, s.Own, s.Internal, s.Eager, s.Uncounted = sched.ClassIn(gpu.Host), sideHop, true, true, true, true

@@ -21,7 +21,7 @@ import (
 func ReduceValue(ctx context.Context, c *group.Comm, name endpoint.Name, which ReductionKind, value []byte, e *elem.Type, how Combiner) error {
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
-	r := cacheOf(c).take(c, name, kind{elem: e, bytes: len(value), op: how.Op, which: which})
+	r := cacheOf(c).take(c, name, signature{elem: e, bytes: len(value), op: how.Op, kind: which})
 	copy(r.work, value)
 	r.tree.Func, r.call.Foreground = how.Func, how.Func != nil
 	err := r.call.RunLocked(ctx)
@@ -42,8 +42,8 @@ const rootsBytes = int(unsafe.Sizeof(roots{}))
 func rootsAt(a gpu.Addr) *roots { return (*roots)(a.Host) }
 
 // spreadBytes is the function of a broadcast or a gather, in which all ranks but one have zeros in each byte.
-func (k kind) spreadBytes(out, left, right gpu.Addr, n int) error {
-	if k.which == valueBcast {
+func (k signature) spreadBytes(out, left, right gpu.Addr, n int) error {
+	if k.kind == valueBcast {
 		a, b := *rootsAt(left), *rootsAt(right)
 		*rootsAt(out) = roots{min(a[0], b[0]), max(a[1], b[1])}
 		out, left, right, n = out.Add(rootsBytes), left.Add(rootsBytes), right.Add(rootsBytes), n-rootsBytes
@@ -55,16 +55,18 @@ func (k kind) spreadBytes(out, left, right gpu.Addr, n int) error {
 	return nil
 }
 
-func bcastOf(e *elem.Type) kind { return kind{elem: e, bytes: rootsBytes + e.Size, which: valueBcast} }
-
-func gatherOf(e *elem.Type, ranks int) kind {
-	return kind{elem: e, bytes: ranks * e.Size, which: valueGather}
+func bcastOf(e *elem.Type) signature {
+	return signature{elem: e, bytes: rootsBytes + e.Size, kind: valueBcast}
 }
 
-// fill readies the work vector of such a kind. It returns where the rank's value goes, if it has one, and where the result will be.
-func (k kind) fill(work []byte, rank, root int) (own, result []byte) {
+func gatherOf(e *elem.Type, ranks int) signature {
+	return signature{elem: e, bytes: ranks * e.Size, kind: valueGather}
+}
+
+// fill readies the work vector of such a signature. It returns where the rank's value goes, if it has one, and where the result will be.
+func (k signature) fill(work []byte, rank, root int) (own, result []byte) {
 	clear(work)
-	if k.which == valueGather {
+	if k.kind == valueGather {
 		return work[rank*k.elem.Size:][:k.elem.Size], work
 	}
 	*rootsAt(gpu.AddrOf(work)) = roots{int32(root), int32(root)}
@@ -75,8 +77,8 @@ func (k kind) fill(work []byte, rank, root int) (own, result []byte) {
 }
 
 // check reports whether the ranks have named different roots.
-func (k kind) check(work []byte) error {
-	if k.which == valueGather {
+func (k signature) check(work []byte) error {
+	if k.kind == valueGather {
 		return nil
 	}
 	named := rootsAt(gpu.AddrOf(work))
@@ -99,7 +101,7 @@ func GatherValues(ctx context.Context, c *group.Comm, name endpoint.Name, all, v
 	return gatherOf(e, c.Size()).spread(ctx, c, name, all, value, 0)
 }
 
-func (k kind) spread(ctx context.Context, c *group.Comm, name endpoint.Name, dst, src []byte, root int) error {
+func (k signature) spread(ctx context.Context, c *group.Comm, name endpoint.Name, dst, src []byte, root int) error {
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
 	r := cacheOf(c).take(c, name, k)
@@ -113,8 +115,8 @@ func (k kind) spread(ctx context.Context, c *group.Comm, name endpoint.Name, dst
 	return fault.At(c.Rank(), k.check(r.work))
 }
 
-// single returns the kind of a Bcast or Allgather that moves one element for each rank, and so may meet those functions on other ranks.
-func (m *mover) single() (k kind, is bool) {
+// single returns the signature of a Bcast or Allgather that moves one element for each rank, and so may meet those functions on other ranks.
+func (m *mover) single() (k signature, is bool) {
 	e, size := m.Src.View.Elem, m.Comm.Size()
 	if m.Err != nil || m.Src.View.Len() != 1 {
 		return k, false
@@ -130,7 +132,7 @@ func (m *mover) single() (k kind, is bool) {
 }
 
 // spreadSingle adds the stages of such a call. Messages to the rank itself join its views, in any space, to the work vector.
-func (m *mover) spreadSingle(k kind) {
+func (m *mover) spreadSingle(k signature) {
 	me, r, work := m.Comm.Rank(), m.Comm.Router(), aligned(k.bytes)
 	ends := func(path move.Path, v *mem.View, bytes []byte) (view, flat route.Spec) {
 		view = m.spec(me, path, v)

@@ -21,7 +21,7 @@ type Channel struct {
 	// Parent is the ID of the Comm whose barrier puts a plan back in step.
 	Parent uint64
 	// Plan, for a plan and its bound exchanges, is that plan's channel. Their calls keep one order.
-	// A rank's tasks have a stand-in, whose Ordered says so.
+	// A rank's tasks on the CPU keep one order too, and share a stand-in for a plan. Its Ordered is what errors call them.
 	Plan    *Channel
 	Ordered string
 
@@ -29,7 +29,7 @@ type Channel struct {
 	ranks    map[int]int // the inverse of Members, from its first use on
 	seq      uint64      // of the latest call
 	// The names of the latest calls, and the latest errors, are kept for ranks that come late.
-	names    [2 * Credit]Name
+	names    [2 * RunAhead]Name
 	failures [4]failure
 	// latest is, for a plan, the last call that was started on it or on one of its exchanges.
 	latest position
@@ -56,9 +56,9 @@ type failure struct {
 	err error
 }
 
-// Credit is how many calls a sender of small messages may run ahead of its
+// RunAhead is how many calls a sender of small messages may run ahead of its
 // receiver, which bounds the packets that pile up there.
-const Credit = 64
+const RunAhead = 64
 
 // epochEnd is the low bits of a call's number, which count within its epoch.
 const epochEnd = 1<<40 - 1
@@ -104,7 +104,7 @@ const keptTombstones = 512
 func (ch *Channel) Close(cause error) {
 	e := ch.endpoint
 	ch.closed = true
-	ch.leaveList()
+	ch.unlistOutOfStep()
 	if len(e.tombstones) == keptTombstones {
 		e.tombstones, e.olderTombstones = map[uint64]*tombstone{}, e.tombstones
 	}
@@ -121,7 +121,7 @@ func (ch *Channel) tidy() {
 	}
 }
 
-func (ch *Channel) leaveList() {
+func (ch *Channel) unlistOutOfStep() {
 	e := ch.endpoint
 	e.outOfStep = slices.DeleteFunc(e.outOfStep, func(other *Channel) bool { return other == ch })
 }
@@ -171,7 +171,7 @@ func (ch *Channel) Resume() {
 
 func (ch *Channel) endEpoch() {
 	ch.stopped, ch.heard, ch.disordered = nil, nil, false
-	ch.leaveList()
+	ch.unlistOutOfStep()
 }
 
 // PlanOutOfStep returns the highest ID among the Comm's plans on which this rank is out of step, or zero.

@@ -1,14 +1,14 @@
 package endpoint
 
-// A small tagged message rides in its offer, so its send ends at once, and the receiver holds it until a receive takes it.
+// A small tagged message is eager: it rides in its offer, so its send ends at once, and the receiver holds it until a receive takes it.
 // Credit bounds that. A sender that has none left sends only the offer, and waits as it does for a long message.
 
 const (
-	// EagerBytes is the most that a rank holds of another's small messages, each of which counts packetBytes more than its data.
-	EagerBytes  = 4 << 20
+	// CreditBytes is the most that a rank holds of another's small messages, each of which counts packetBytes more than its data.
+	CreditBytes = 4 << 20
 	packetBytes = 256
 	// repayBytes is how much credit a receiver gives back at a time. A sender may lack that much while nothing is held.
-	repayBytes = EagerBytes / 64
+	repayBytes = CreditBytes / 64
 )
 
 // account is a rank's credit with a peer.
@@ -35,7 +35,7 @@ func (e *Endpoint) Spend(peer, bytes int) bool {
 
 // HasCredit reports whether Spend would succeed.
 func (e *Endpoint) HasCredit(peer, bytes int) bool {
-	return e.account(peer).spent+bytes+packetBytes <= EagerBytes
+	return e.account(peer).spent+bytes+packetBytes <= CreditBytes
 }
 
 // repay is for an offer that the rank no longer holds.
@@ -47,7 +47,7 @@ func (e *Endpoint) repay(p *Packet) {
 	h.Flags &^= OnCredit
 	a := e.account(p.From)
 	a.owed += len(PayloadOf(p)) + packetBytes
-	if a.owed >= repayBytes && (!e.sharedOnly || e.Transport.Shares(p.From)) {
+	if a.owed >= repayBytes && (!e.withoutMPI || e.Transport.Shares(p.From)) {
 		back := e.NewPacket(credit)
 		HeaderOf(back).Seq, a.owed = uint64(a.owed), 0
 		e.Post(p.From, back)

@@ -17,7 +17,7 @@ type Endpoint struct {
 	// Looks counts the steps, offers, receives and requests that the rank has looked at, for tests of how its work grows.
 	Looks int
 
-	oneNode, sharedOnly         bool
+	oneNode, withoutMPI         bool
 	spare                       transport.Spare
 	ports                       map[uint32]*Mailbox
 	lastPort                    uint32
@@ -93,8 +93,8 @@ func (e *Endpoint) Calling() bool { return e.calls != nil }
 // PollShared is Poll for the packets that come through shared memory, which takes no call of MPI.
 func (e *Endpoint) PollShared() (arrived bool) {
 	node, ok := e.Transport.(*transport.Node)
-	e.sharedOnly = true
-	defer func() { e.sharedOnly = false }()
+	e.withoutMPI = true
+	defer func() { e.withoutMPI = false }()
 	for i := 0; ok && i < pollBurst && e.err == nil; i++ {
 		p, err := node.PollShared()
 		if !e.Check(err) || p == nil {
@@ -135,13 +135,13 @@ func (e *Endpoint) deliver(p *Packet) bool {
 	switch h := HeaderOf(p); {
 	case h.Port != 0:
 		if box := e.ports[h.Port]; box != nil {
-			return box.file(p)
+			return box.put(p)
 		}
 		Discard(p) // for a transfer that has closed
 	case h.Kind == Offer:
 		return e.arrive(p, false)
 	default:
-		e.hear(p)
+		e.handleControl(p)
 		p.Release()
 	}
 	return false

@@ -23,14 +23,14 @@ const (
 type liveness struct {
 	// Period is the time between beats. No verdict depends on it.
 	Period time.Duration
-	// Verdicts counts those that the rank has taken.
+	// Verdicts counts the verdicts that the rank has received.
 	Verdicts int
 	// asked holds, by peer, the probe that is out, and silent the one that a beat is making.
 	asked, silent map[int][]inquiry
 	// quick is the number of quick beats to come, and next the time of the next beat.
 	quick int
 	next  time.Duration
-	// left says that the rank starts nothing more, and all says that no rank does.
+	// left says that the rank starts nothing more, and allLeft that no rank does.
 	left, allLeft bool
 	// neighbors are the ranks in the node's other processes, once the rank has left and so waits for all.
 	neighbors []int
@@ -121,8 +121,8 @@ func (e *Endpoint) checkAlive(peer int) bool {
 	return e.Places[peer].Node != e.Places[e.Rank].Node || !e.Transport.Lost(peer) || e.Check(fault.At(peer, ErrDied))
 }
 
-// hear takes a packet that is for the endpoint itself.
-func (e *Endpoint) hear(p *Packet) {
+// handleControl takes a packet that is for the endpoint itself.
+func (e *Endpoint) handleControl(p *Packet) {
 	switch h := HeaderOf(p); h.Kind {
 	case probe:
 		e.answer(p)

@@ -57,7 +57,7 @@ func (b *Mailbox) Pop() *Packet { return b.inbox.Pop() }
 // Port returns what peers address the mailbox by, or zero.
 func (b *Mailbox) Port() uint32 { return b.port }
 
-func (b *Mailbox) file(p *Packet) (alone bool) {
+func (b *Mailbox) put(p *Packet) (alone bool) {
 	b.inbox.Push(p)
 	b.silence = fresh
 	return b.Owner != nil && b.Owner.Wake()

@@ -121,13 +121,13 @@ func (e *Endpoint) match(b *Mailbox, p *Packet) {
 	e.repay(p)
 }
 
-// arrive gives an offer to its receive, or keeps it: last, or else first. It reports what deliver does.
+// arrive gives an offer to its receive, or else queues it as unexpected: at the front if first is set. Its result is that of deliver.
 func (e *Endpoint) arrive(p *Packet, first bool) bool {
 	m, k := &e.matching, keyOf(p)
 	if box := m.first; box != nil && box.key == k && fits(p, box.Peer, box.tag) {
 		m.first = nil
 		e.match(box, p)
-		return box.file(p)
+		return box.put(p)
 	}
 	link := m.find(k)
 	q := *link
@@ -136,7 +136,7 @@ func (e *Endpoint) arrive(p *Packet, first bool) bool {
 		if box := q.takeReceive(p); box != nil {
 			m.tidy(link)
 			e.match(box, p)
-			return box.file(p)
+			return box.put(p)
 		}
 	}
 	ch := e.channels[k.channel]

@@ -21,7 +21,7 @@ const (
 	// Offer starts a message. Unless it names a port, it is matched with a receive.
 	Offer Kind = iota + 1
 
-	// These are described in liveness.go.
+	// liveness.go describes the first three. The others tell a peer that a call has been given up, or that the two differ in their order of calls.
 	probe
 	verdict
 	answered

@@ -29,7 +29,7 @@ type Shutdown struct {
 	err         error
 }
 
-// What a wave counts.
+// A wave is one sum of these counts over all ranks, as in Mattern's four-counter detection of termination.
 const (
 	posted = iota
 	delivered

@@ -118,7 +118,7 @@ func (q *queue) takeReceive(p *Packet) *Mailbox {
 	return oldest.box
 }
 
-// keep adds an offer: last, or else first.
+// keep adds an unexpected offer: at the front if first is set, and otherwise at the back.
 func (q *queue) keep(p *Packet, first bool) {
 	switch {
 	case q.index != nil:

@@ -96,9 +96,9 @@ func (x *exchange) compile(ctx context.Context, c *group.Comm) error {
 	}
 	r.addPacking(a, native, true)
 	// In each round the ranks meet first, where one that has closed or returned is found. In MPI's collective it could not be.
-	coll.AddBarrier(c, r.s, &x.metErr)
-	r.s.Then(sched.Func(func() { x.recvErr, x.sendErr = cmp.Or(x.recvErr, x.metErr), cmp.Or(x.sendErr, x.metErr) }))
-	r.addCollective(a, &x.metErr)
+	coll.AddBarrier(c, r.s, &x.barrierErr)
+	r.s.Then(sched.Func(func() { x.recvErr, x.sendErr = cmp.Or(x.recvErr, x.barrierErr), cmp.Or(x.sendErr, x.barrierErr) }))
+	r.addCollective(a, &x.barrierErr)
 	return native.Close() // the schedule holds it
 }
 

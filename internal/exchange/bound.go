@@ -30,8 +30,8 @@ type exchange struct {
 	trial bool // its traffic is not the user's
 
 	// These are of the latest round. Unwaited holds the sides that the user has yet to wait for.
-	unwaited                           sched.Sides
-	recvErr, relayErr, sendErr, metErr error
+	unwaited                               sched.Sides
+	recvErr, relayErr, sendErr, barrierErr error
 
 	// broken is why no further round can start.
 	broken  error
@@ -60,7 +60,7 @@ func either(a, b error) error {
 	return b
 }
 
-// usable reports why no round can start. A freed view or a closed stream ends the
+// usable returns why no round can start, or nil. A freed view or a closed stream ends the
 // exchange for good, and the peers are told.
 func (x *exchange) usable() error {
 	if x.broken == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
-// round compiles a plan, applied to fields, into a schedule.
+// round compiles a plan, applied to fields, into a schedule. A leg is a round too: see legs.go.
 type round struct {
 	plan   Plan
 	method *Method

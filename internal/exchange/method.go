@@ -41,7 +41,7 @@ type Method struct {
 	// Native is the MPI communicator of a collective type; it is nil without MPI.
 	Native *group.Native
 
-	// NCCL has that take the messages that it is meant for, in a bound exchange of the default type.
+	// NCCL says that NCCL takes the messages that it is meant for, in a bound exchange of the default type.
 	NCCL bool
 
 	// neighbors are the ranks of a Neighbor communicator's entries.
@@ -101,19 +101,19 @@ func NewMethod(ctx context.Context, s Setup, t SendType) (*Method, error) {
 	return m, err
 }
 
-// itinerary returns where a flow is after a hop that is not the last.
-type itinerary func(f flow, hop int) int
+// nextStop returns where a flow is after a hop that is not the last.
+type nextStop func(f flow, hop int) int
 
 // allToFew aims at sqrt(ranks*receivers) aggregators, which balances the
 // messages that an aggregator gathers against those that a receiver gets.
-func allToFew(ranks, receivers int) itinerary {
+func allToFew(ranks, receivers int) nextStop {
 	aggregators := max(1, int(math.Round(math.Sqrt(float64(ranks)*float64(receivers)))))
 	run := (ranks + aggregators - 1) / aggregators
 	return func(f flow, _ int) int { return f.from / run * run }
 }
 
 // nodeAware spreads the work of a node's gateways to the other nodes over its ranks.
-func nodeAware(c *group.Comm) itinerary {
+func nodeAware(c *group.Comm) nextStop {
 	members := map[int][]int{}
 	for rank := range c.Size() {
 		members[c.Node(rank)] = append(members[c.Node(rank)], rank)
@@ -131,7 +131,7 @@ func nodeAware(c *group.Comm) itinerary {
 }
 
 // relay sends the description of each flow along its way, so that every rank on it learns its part.
-func (m *Method) relay(ctx context.Context, p Plan, hops int, next itinerary) error {
+func (m *Method) relay(ctx context.Context, p Plan, hops int, next nextStop) error {
 	me := p.Comm.Rank()
 	var held []flow
 	for _, b := range bundles(p.Src(), me, true) {

@@ -79,12 +79,12 @@ type ncclStep struct {
 	sent, received []Message
 
 	s *sched.Schedule
-	// These start afresh with each round. Unmet is why the ranks have not met, and untold why this one has not heard its turn.
-	// Abroad is what a peer says has gone wrong with its transfers.
-	turn                       uint64
-	unmet, untold, abroad, err error
-	served                     bool
-	fence                      *gpu.Fence
+	// These start afresh with each round. BarrierErr is why the ranks have not met, and turnErr why this one has not heard its turn.
+	// PeerErr is what a peer says has gone wrong with its transfers.
+	turn                              uint64
+	barrierErr, turnErr, peerErr, err error
+	served                            bool
+	fence                             *gpu.Fence
 }
 
 // addNCCL adds the stages of the messages that NCCL takes, and returns the rest of the hop.
@@ -107,20 +107,20 @@ func (r *round) addNCCL(h hop) (rest hop) {
 	}
 	r.s.Add(sched.Both, after(r.start), pack)
 	r.s.Then(sched.Func(func() { step.begin(c.Rank(), r.inherited) }), new(sched.Sync))
-	coll.AddBarrier(c, r.s, &step.unmet)
+	coll.AddBarrier(c, r.s, &step.barrierErr)
 	r.s.Then(sched.Func(func() {
-		if c.Rank() == 0 && step.unmet == nil {
+		if c.Rank() == 0 && step.barrierErr == nil {
 			step.turn = step.comm.Draw()
 		}
 	}))
-	coll.AddTally(c, r.s, &step.untold, &step.turn, func(a, b uint64) uint64 { return max(a, b) })
-	tell, hear := coll.Neighbours(c, step.peers(), &step.err, &step.abroad)
+	coll.AddTally(c, r.s, &step.turnErr, &step.turn, func(a, b uint64) uint64 { return max(a, b) })
+	tell, hear := coll.SwapErrors(c, step.peers(), &step.err, &step.peerErr)
 	due := r.s.Last()
 	heard := r.s.Then(hear...)
 	r.s.Add(sched.Both, []int{due}, step)
 	told := r.s.Then(tell...)
 	report := sched.Func(func() {
-		step.err = either(step.err, step.abroad)
+		step.err = either(step.err, step.peerErr)
 		*r.recvErr, *r.sendErr = fault.Graver(*r.recvErr, step.err), fault.Graver(*r.sendErr, step.err)
 	})
 	r.arrivals = append(r.arrivals, r.s.Add(sched.Both, []int{heard, told}, report, unpack))
@@ -161,8 +161,8 @@ func (r *round) addTransfer(step *ncclStep, ch ncclcomm.Channel, b bundle, pack,
 }
 
 func (t *ncclStep) begin(rank int, inherited error) {
-	t.turn, t.untold, t.abroad, t.err = 0, nil, nil, nil
-	t.unmet = either(inherited, aborted(rank, t.comm.Err()))
+	t.turn, t.turnErr, t.peerErr, t.err = 0, nil, nil, nil
+	t.barrierErr = either(inherited, aborted(rank, t.comm.Err()))
 }
 
 func aborted(rank int, cause error) error {
@@ -183,9 +183,9 @@ func (t *ncclStep) peers() (ranks []int) {
 
 // Start implements sched.Step.
 func (t *ncclStep) Start(s *sched.Schedule) sched.State {
-	t.s, t.served, t.err = s, false, either(t.unmet, t.untold)
-	if t.unmet == nil && t.untold != nil { // others may have a turn that waits for this rank
-		t.comm.Abort(t.untold)
+	t.s, t.served, t.err = s, false, either(t.barrierErr, t.turnErr)
+	if t.barrierErr == nil && t.turnErr != nil { // others may have a turn that waits for this rank
+		t.comm.Abort(t.turnErr)
 	}
 	if t.err != nil {
 		return sched.Ended
@@ -204,7 +204,7 @@ func (t *ncclStep) Poll() sched.State {
 	if t.served && err == nil {
 		done, err = t.fence.Done()
 	}
-	failure := either(t.abroad, t.comm.Check()) // after the fence, as an abort ends the kernel too
+	failure := either(t.peerErr, t.comm.Check()) // after the fence, as an abort ends the kernel too
 	if failure != nil {
 		t.comm.Abort(failure)
 	}
@@ -214,7 +214,7 @@ func (t *ncclStep) Poll() sched.State {
 	}
 	t.fence.Release()
 	t.fence = nil
-	t.err = either(t.abroad, aborted(t.s.Call.Channel.Rank, either(failure, err)))
+	t.err = either(t.peerErr, aborted(t.s.Call.Channel.Rank, either(failure, err)))
 	if t.err != nil {
 		return sched.Ended
 	}

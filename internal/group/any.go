@@ -29,8 +29,8 @@ func (a Among) reported(w *World) int {
 	return -1
 }
 
-// enrol looks at all the requests. It needs the engine's lock.
-func (a Among) enrol() {
+// watchAll gives each request its index, and has it listed when it ends, or now if it has ended. It needs the engine's lock.
+func (a Among) watchAll() {
 	for i := range a.Len {
 		r := a.At(i)
 		if r == nil {
@@ -67,7 +67,7 @@ func (a Among) hopeless() int {
 // pollsPerLook is the number of requests whose look costs as much as a poll.
 const pollsPerLook = 32
 
-// Recall returns the index of a request that has ended if that takes no look at them all, and else -1. One of them is given.
+// Recall returns the index of a request that has ended, or -1 if finding one would take a look at them all. One is any that is not nil.
 func (a Among) Recall(one *Request) (index int) {
 	e, w := one.Engine(), one.comm.Home()
 	e.Lock()
@@ -80,7 +80,7 @@ func (a Among) Recall(one *Request) (index int) {
 	return index
 }
 
-// Wait waits until one of the requests has ended, or none ever can, and returns its index. One of them is given.
+// Wait waits until one of the requests has ended, or none ever can, and returns its index. One is any that is not nil.
 func (a Among) Wait(ctx context.Context, one *Request) (index int, err error) {
 	e, w := one.Engine(), one.comm.Home()
 	e.Lock()
@@ -90,7 +90,7 @@ func (a Among) Wait(ctx context.Context, one *Request) (index int, err error) {
 		index = a.reported(w)
 		// A request may have left the list unseen: another goroutine has taken it, or has given it its own index.
 		if index < 0 && taken != w.taken {
-			a.enrol()
+			a.watchAll()
 			e.Looks += a.Len
 			index = a.reported(w)
 		}

@@ -29,12 +29,12 @@ type Call struct {
 	// Taken, if not nil, is called under the engine's lock once the caller has no more use for the call.
 	Taken func()
 
-	place     endpoint.Call // unless it is in a scope
+	sequenced endpoint.Call // its place in the Comm's sequence, unless it is in a scope
 	prior     *gpu.Fence
 	watcher   *Request // is listed when the call ends
 	tagged    bool
 	recv      *route.Recv // of a tagged message
-	elemBytes int         // of that
+	elemBytes int         // of that message's elements
 }
 
 // NewCall returns a call with no steps, for the caller to fill and to start.
@@ -91,7 +91,7 @@ func (k *Call) Follow(f *gpu.Fence) { k.prior = f }
 
 // begin takes the call's place, and starts it. It needs the engine's lock.
 func (k *Call) begin() (err error) {
-	place, ch, scope := &k.place, k.Comm.Channel(), k.Comm.scope
+	place, ch, scope := &k.sequenced, k.Comm.Channel(), k.Comm.scope
 	switch {
 	case k.Engine.Err() != nil:
 		err = k.Comm.Adopt(k.Engine.Err())
@@ -126,7 +126,7 @@ func (k *Call) finish() {
 		k.Done()
 	}
 	if scope := k.Comm.scope; scope == nil {
-		k.place.End(k.Err)
+		k.sequenced.End(k.Err)
 	} else {
 		scope.running, scope.call.Failing = false, k.Err != nil
 		if scope.ended {
@@ -193,7 +193,7 @@ func (k *Call) giveUp(err error) error {
 	case scope != nil:
 		cause = scope.giveUp(err)
 	default:
-		cause = k.place.GiveUp(false)
+		cause = k.sequenced.GiveUp(false)
 	}
 	if failure := k.LetGo(cause); failure != nil {
 		return errors.Join(err, failure)

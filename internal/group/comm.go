@@ -57,7 +57,7 @@ func (c *Comm) Size() int { return c.m.size }
 // Stream returns the Comm's stream.
 func (c *Comm) Stream() *gpu.Stream { return c.stream }
 
-// Home returns what all the rank's Comms share.
+// Home returns the World, which all the rank's Comms share. For the Comm of all ranks, see the method World.
 func (c *Comm) Home() *World { return c.m.world }
 
 // Router returns the rank's router.
@@ -144,8 +144,8 @@ func (c *Comm) WithStream(s *gpu.Stream) (*Comm, error) {
 	return c.On(s), nil
 }
 
-// Narrow turns a new child into some of its ranks, in a new order. It takes over the list and the MPI communicator, which may be nil.
-func (c *Comm) Narrow(ranks []int, n *Native) {
+// SetRanks turns a new child into some of its ranks, in a new order. It takes over the list and the MPI communicator, which may be nil.
+func (c *Comm) SetRanks(ranks []int, n *Native) {
 	m, rank := c.m, 0
 	for i := range ranks {
 		if ranks[i] == m.rank {

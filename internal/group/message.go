@@ -151,8 +151,8 @@ func (k *Call) Receive(ctx context.Context) (Status, error) {
 
 // peek is a wait for a tagged message that does not receive it.
 type peek struct {
-	place endpoint.Call
-	box   endpoint.Mailbox
+	call endpoint.Call
+	box  endpoint.Mailbox
 }
 
 func (p *peek) Mailboxes(visit func(*endpoint.Mailbox, bool)) { visit(&p.box, true) }
@@ -180,11 +180,11 @@ func (c *Comm) Probe(ctx context.Context, from, tag int, wait bool) (status Stat
 	e.Lock()
 	defer e.Unlock()
 	p := &peek{box: endpoint.Mailbox{Peer: peer, Rank: from}}
-	if err := ch.BeginMessage(&p.place, endpoint.NameOf("comm: Probe")); err != nil {
+	if err := ch.BeginMessage(&p.call, endpoint.NameOf("comm: Probe")); err != nil {
 		return status, false, err
 	}
-	defer p.place.End(nil)
-	p.place.Work, p.place.Step, p.box.Owner = p, endpoint.Hops, p
+	defer p.call.End(nil)
+	p.call.Work, p.call.Step, p.box.Owner = p, endpoint.Hops, p
 	p.box.SetWaiting(true)
 	err = c.Adopt(e.Await(ctx, func() bool { return look() || p.box.Verdict != nil }))
 	switch {

@@ -41,8 +41,8 @@ func (w *World) NewNative(comm mpi.Comm) *Native {
 // manyNatives is well below the 2,000 or so that MPICH has.
 const manyNatives = 256
 
-// SpareNatives goes before the making of an MPI communicator. While there are many it runs the
-// collector now and then, which knows nothing of how scarce they are, to find those that are lost.
+// SpareNatives is called before an MPI communicator is made. The collector knows nothing of how scarce
+// those are, so while there are many it is run now and then, to find Comms that were never closed.
 func (w *World) SpareNatives() {
 	w.mu.Lock()
 	w.derived++
@@ -56,7 +56,7 @@ func (w *World) SpareNatives() {
 // Native returns the Comm's own MPI communicator, or nil.
 func (c *Comm) Native() *Native { return c.m.native }
 
-// Handle returns the Fortran handle of that.
+// Handle returns the Fortran handle of the Comm's MPI communicator.
 func (c *Comm) Handle() (int, error) {
 	if err := c.Check(); err != nil {
 		return 0, err
@@ -80,7 +80,7 @@ func (c *Comm) Handle() (int, error) {
 var ErrKept = fault.Invalid("a thread of Ferry's runs MPI for tasks until Run returns, so the program can call MPI too " +
 	"only under MPI_THREAD_MULTIPLE: unset FERRY_MPI_THREADS")
 
-// ShareMPI goes before the program gets a handle.
+// ShareMPI is called before the program gets a handle. It fails if the program may not call MPI.
 func (w *World) ShareMPI() error {
 	if !w.MPI.Share() {
 		return ErrKept

@@ -23,7 +23,7 @@ type Scope struct {
 	final    bool // giving up ends the Comm's collective calls for good
 	// expiry is the error of the wait that was given up, and gaveUp what the other ranks are told.
 	expiry, gaveUp error
-	// running says that a step is; ended says that the caller has left.
+	// running says that a step is under way; ended says that the caller has left.
 	running, ended bool
 }
 
@@ -78,7 +78,8 @@ func (s *Scope) Child(thing string) *Comm {
 	return &Comm{m: child, stream: c.stream, owner: true}
 }
 
-// Excuse returns, for the error of a scope that may have succeeded on other ranks, what to tell those. For any other it returns nil.
+// Excuse returns what to tell the other ranks of an error that they may not share, since the scope may have
+// succeeded there. For an error that all ranks have it returns nil.
 func (s *Scope) Excuse(err error) error {
 	s.Comm.Engine().Lock()
 	defer s.Comm.Engine().Unlock()

@@ -26,9 +26,9 @@ type World struct {
 	MPISums bool
 	// Audit has all ranks compare their collective calls.
 	Audit bool
-	// Tasks is the rank's.
+	// Tasks is the rank's tasks.
 	Tasks Tasks
-	// NCCL is the rank's communicators of that library.
+	// NCCL is the rank's NCCL communicators.
 	NCCL NCCL
 	// Unused, if not nil, is called when the last Comm is closed.
 	Unused func()
@@ -62,7 +62,7 @@ type Tasks interface {
 	Free() error
 }
 
-// NCCL is all such communicators of a rank.
+// NCCL is all the NCCL communicators of a rank.
 type NCCL interface {
 	// Abort ends the waits of their kernels.
 	Abort(cause error)

@@ -51,8 +51,8 @@ func secondHand(rank int, err error) bool {
 const (
 	// headStart is ample for one rank's abort to end the others.
 	headStart = 400 * time.Millisecond
-	// lastWord is how long a rank that has lost the word waits for that abort.
-	lastWord = 2 * time.Second
+	// abortWait is how long a rank that leaves the report to another waits for that abort.
+	abortWait = 2 * time.Second
 )
 
 // delay returns how long a rank that has failed lets others go first. Every
@@ -86,7 +86,7 @@ func (m *member) abort(err error) {
 	if m.node == nil || m.node.Claim() {
 		report(blame(r.Rank, len(r.Places), err))
 	} else {
-		time.Sleep(lastWord)
+		time.Sleep(abortWait)
 	}
 	m.world.MPI.World().Abort(1)
 }

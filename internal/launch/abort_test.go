@@ -31,11 +31,11 @@ func TestACauseOnAnyNodeIsPrintedBeforeItsSequels(t *testing.T) {
 func TestACanceledWaitDoesNotHideTheCause(t *testing.T) {
 	config := Config{Ranks: 3, Goroutines: true, Target: CPU}
 	require.NoError(t, config.resolve())
-	crew := &team{hub: transport.NewHub(3), cancel: func(error) {}}
-	require.NoError(t, crew.assemble(&config))
+	crew := &goroutineWorld{hub: transport.NewHub(3), cancel: func(error) {}}
+	require.NoError(t, crew.start(&config))
 	for rank, err := range []error{errSequel, context.Canceled, errCause} {
 		crew.run(t.Context(), crew.comms[rank], func(context.Context, *group.Comm) error { return err })
 	}
-	require.NoError(t, crew.dismiss())
+	require.NoError(t, crew.release())
 	require.EqualError(t, crew.first, "rank 2: the matrix is singular")
 }

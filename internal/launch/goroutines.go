@@ -20,8 +20,8 @@ const (
 	noMPI             = "goroutine ranks have no MPI"
 )
 
-// team is ranks that are goroutines.
-type team struct {
+// goroutineWorld is ranks that are goroutines.
+type goroutineWorld struct {
 	hub      *transport.Hub
 	comms    []*group.Comm
 	releases []func() error
@@ -33,11 +33,11 @@ type team struct {
 }
 
 func runGoroutines(ctx context.Context, c *Config, body Body) (err error) {
-	t := &team{hub: transport.NewHub(max(1, c.Ranks))}
+	t := &goroutineWorld{hub: transport.NewHub(max(1, c.Ranks))}
 	ctx, t.cancel = context.WithCancelCause(ctx)
 	defer t.cancel(nil)
-	defer func() { err = errors.Join(err, fault.In("comm: Run", t.dismiss())) }()
-	if err := t.assemble(c); err != nil {
+	defer func() { err = errors.Join(err, fault.In("comm: Run", t.release())) }()
+	if err := t.start(c); err != nil {
 		return fault.In("comm: Run", err)
 	}
 	if len(t.comms) == 1 {
@@ -52,7 +52,7 @@ func runGoroutines(ctx context.Context, c *Config, body Body) (err error) {
 	return t.first
 }
 
-func (t *team) assemble(c *Config) error {
+func (t *goroutineWorld) start(c *Config) error {
 	places := make([]transport.Place, max(1, c.Ranks))
 	if c.Place != nil {
 		for rank := range places {
@@ -74,7 +74,7 @@ func (t *team) assemble(c *Config) error {
 			return blame(rank, len(places), err)
 		}
 		streams[rank], t.releases, places[rank].GPU = stream, append(t.releases, release), gpuOf(stream.Context())
-		unaware[rank] = vetAware(&places[rank], stream.Context(), noMPI)
+		unaware[rank] = requirePrimary(&places[rank], stream.Context(), noMPI)
 		if err := c.checkAware(places, rank, unaware[rank]); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (t *team) assemble(c *Config) error {
 	return nil
 }
 
-func (t *team) run(ctx context.Context, c *group.Comm, body Body) {
+func (t *goroutineWorld) run(ctx context.Context, c *group.Comm, body Body) {
 	guard(func() error {
 		if err := body(ctx, c); err != nil {
 			return err
@@ -132,22 +132,22 @@ func shutDown(w *group.World) error {
 	defer r.Unlock()
 	s := r.Shutdown(w)
 	if err := r.Await(context.Background(), s.Test); err != nil {
-		return leaving(err)
+		return explainShutdown(err)
 	}
 	return s.Err()
 }
 
-// leaving explains the error of that wait.
-func leaving(err error) error {
+// explainShutdown explains the error of a wait for the other ranks to finish.
+func explainShutdown(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, fault.ErrAborted) {
 		return fmt.Errorf("comm: Run: waiting for the other ranks to return: %w", err)
 	}
 	return err
 }
 
-// dismiss releases what the ranks hold, once all have returned. After a failure
+// release frees what the ranks hold, once all have returned. After a failure
 // they have not shut down, so it does that for them; a repeat does no harm.
-func (t *team) dismiss() error {
+func (t *goroutineWorld) release() error {
 	for _, c := range t.comms {
 		e := c.Engine()
 		e.Lock()

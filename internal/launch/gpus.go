@@ -22,7 +22,7 @@ var gpus struct {
 	open map[int]*gpu.Device
 }
 
-// openForGood returns one of those.
+// openForGood returns a GPU from gpus, opening it at first use.
 func openForGood(d driver.Driver, ordinal int) (*gpu.Device, error) {
 	gpus.Lock()
 	defer gpus.Unlock()
@@ -49,8 +49,8 @@ func localRanks(places []transport.Place) []int {
 	return locals
 }
 
-// seat is this process's number on its node, where the launcher does not tell that.
-var seat struct {
+// thisProcess remembers the process's number on its node, where the launcher does not tell that.
+var thisProcess struct {
 	sync.Once
 	localRank int
 }
@@ -63,8 +63,8 @@ func (c *Config) localRank(places []transport.Place, rank int) int {
 	if local, known := mpi.LocalRank(); known {
 		return local
 	}
-	seat.Do(func() { seat.localRank = localRanks(places)[rank] })
-	return seat.localRank
+	thisProcess.Do(func() { thisProcess.localRank = localRanks(places)[rank] })
+	return thisProcess.localRank
 }
 
 // pickBeforeInit picks the rank's GPU, and returns the context that MPI_Init should find current:
@@ -150,10 +150,10 @@ func (c *Config) device(process, localRank int) (*gpu.Device, error) {
 	return openForGood(d, localRank%count)
 }
 
-// vetAware takes away a rank's use of device addresses unless its context, if it has
+// requirePrimary takes away a rank's use of device addresses unless its context, if it has
 // one, is the primary one. UCX works in that whichever is current, and with memory
 // of another it aborts or delivers zeros. It returns why the rank has no such use.
-func vetAware(p *transport.Place, ctx *gpu.Context, unaware string) string {
+func requirePrimary(p *transport.Place, ctx *gpu.Context, unaware string) string {
 	if !p.Aware || ctx == nil || ctx.Info.Primary {
 		return unaware
 	}

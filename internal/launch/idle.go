@@ -19,7 +19,7 @@ func gpusSeen(ctx *gpu.Context) int32 {
 }
 
 // idleGPU describes the first machine on which ranks share a GPU, though one of them sees more than all of them use.
-func (all company) idleGPU() (warning string, found bool) {
+func (all roster) idleGPU() (warning string, found bool) {
 	type use struct {
 		users map[uint32]int // the first rank on each GPU
 		seen  int
@@ -53,7 +53,7 @@ func (all company) idleGPU() (warning string, found bool) {
 var warned sync.Once
 
 // warnOfIdleGPU has the first rank say that, once. A part of MPI's world cannot tell what the rest uses.
-func (all company) warnOfIdleGPU(c *Config, lib *mpi.Library) {
+func (all roster) warnOfIdleGPU(c *Config, lib *mpi.Library) {
 	if all.rank != 0 || c.Driver != nil {
 		return
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/transport"
 )
 
-// card is what a rank tells the others of itself.
-type card struct {
+// rankInfo is what a rank tells the others of itself.
+type rankInfo struct {
 	machine, node, cores [16]byte
 	aware                bool
 	route                route.Route
@@ -33,8 +33,8 @@ func digest(text string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// names returns that of the machine, and that of the node, which tells apart containers of one machine too.
-func names() (machine, node [16]byte) {
+// hostHashes returns a hash for the machine, and one for the node, which tells apart containers of one machine too.
+func hostHashes() (machine, node [16]byte) {
 	host, _ := os.Hostname()                                  // either part alone nearly always serves,
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // and a wrong guess only costs a failed mapping
 	return digest(string(boot)), digest(string(boot) + host)
@@ -71,8 +71,8 @@ func allgather[T any](ctx context.Context, comm mpi.Comm, mine T) ([]T, error) {
 	return all, cpu.Deallocate(gpu.CHeap, buffer)
 }
 
-// company is what a rank learns of the others before it has a transport.
-type company struct {
+// roster is what a rank learns of the others before it has a transport.
+type roster struct {
 	rank   int
 	places []transport.Place
 	// machines has, for each rank, the first on its machine, and gpusSeen how many GPUs it sees.
@@ -83,13 +83,13 @@ type company struct {
 	disagreement error
 }
 
-func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused bool) (all company, err error) {
+func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused bool) (all roster, err error) {
 	all.rank, err = comm.Rank()
 	if err != nil {
 		return all, err
 	}
-	machine, node := names()
-	mine := card{machine, node, digest(cores.String()), aware, c.Route, c.Threads, c.MPISums, c.Audit, refused}
+	machine, node := hostHashes()
+	mine := rankInfo{machine, node, digest(cores.String()), aware, c.Route, c.Threads, c.MPISums, c.Audit, refused}
 	cards, err := allgather(ctx, comm, mine)
 	if err != nil {
 		return all, err
@@ -118,8 +118,8 @@ func introduce(ctx context.Context, c *Config, comm mpi.Comm, aware, refused boo
 }
 
 // compare blames the first rank whose options differ from those of rank 0.
-func compare(cards []card) error {
-	if slices.ContainsFunc(cards, func(c card) bool { return c.refused }) {
+func compare(cards []rankInfo) error {
+	if slices.ContainsFunc(cards, func(c rankInfo) bool { return c.refused }) {
 		return nil
 	}
 	for rank, their := range cards {
@@ -139,7 +139,7 @@ func compare(cards []card) error {
 
 // connect returns the rank's transport, which is a Node if the rank has neighbors and shared memory.
 // It also tells all ranks this one's GPUs, and what has become of its Aware.
-func (all company) connect(ctx context.Context, c *Config, comm mpi.Comm) (transport.Transport, error) {
+func (all roster) connect(ctx context.Context, c *Config, comm mpi.Comm) (transport.Transport, error) {
 	var residents []transport.Resident
 	for rank, p := range all.places {
 		if p.Node == all.places[all.rank].Node {

@@ -24,11 +24,11 @@ import (
 
 // member is this process as a rank of one MPI world. A process can be in several.
 type member struct {
-	world   *group.World
-	root    *group.Comm
-	node    *transport.Node // nil if the rank shares no memory
-	release func() error
-	keeps   atomic.Bool // a thread runs MPI for tasks
+	world        *group.World
+	root         *group.Comm
+	node         *transport.Node // nil if the rank shares no memory
+	release      func() error
+	hasMPIThread atomic.Bool // a thread runs MPI for tasks
 
 	// These are guarded by the engine's lock.
 	shutdown *endpoint.Shutdown
@@ -94,9 +94,9 @@ func duplicate(ctx context.Context, parent mpi.Comm) (comm mpi.Comm, err error) 
 	return comm, err
 }
 
-// giveUp frees the communicators of a join that has failed. After a wait that has
+// abandonJoin frees the communicators of a join that has failed. After a wait that has
 // expired they stay, because MPI cannot withdraw the collective that is open on them.
-func giveUp(err error, comms ...mpi.Comm) error {
+func abandonJoin(err error, comms ...mpi.Comm) error {
 	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
 		for _, comm := range comms {
 			err = errors.Join(err, comm.Free())
@@ -139,12 +139,12 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 	}
 	own, err := duplicate(ctx, wire)
 	if err != nil {
-		return nil, giveUp(err, wire)
+		return nil, abandonJoin(err, wire)
 	}
 	aware, why := lib.CUDAAware()
 	all, err := introduce(ctx, c, wire, aware, refusal != nil)
 	if err != nil {
-		return nil, giveUp(err, own, wire)
+		return nil, abandonJoin(err, own, wire)
 	}
 	rank, places := all.rank, all.places
 
@@ -159,12 +159,12 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		m.release = stream.Close
 	}
 	places[rank].GPU, all.gpusSeen[rank] = gpuOf(stream.Context()), gpusSeen(stream.Context())
-	why = vetAware(&places[rank], stream.Context(), why)
+	why = requirePrimary(&places[rank], stream.Context(), why)
 	refusal = cmp.Or(refusal, c.checkAware(places, rank, why))
 	wire = group.WithContext(wire, stream.Context(), places[rank].Aware)
 	t, err := all.connect(ctx, c, wire)
 	if err != nil {
-		return nil, errors.Join(giveUp(err, own, wire), m.release())
+		return nil, errors.Join(abandonJoin(err, own, wire), m.release())
 	}
 	m.node, _ = t.(*transport.Node)
 	m.world = &group.World{MPI: lib, Wire: wire, Serialized: c.Threads == Serialized, MPISums: c.MPISums, Router: c.router(route.Config{
@@ -178,15 +178,15 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 			return transport.OverMPI(wire, rank, len(places), transport.ForTasks)
 		},
 		Thread: func() error {
-			if !m.keeps.Load() && !lib.Keep() {
+			if !m.hasMPIThread.Load() && !lib.Keep() {
 				return errThreadLevel
 			}
-			m.keeps.Store(true)
+			m.hasMPIThread.Store(true)
 			return nil
 		},
 	})
 	m.root = m.world.Root(stream, &own)
-	m.root.Engine().Others, m.root.Engine().MayCallMPI = m.advanceOthers, lib.AnyThread
+	m.root.Engine().AdvanceOthers, m.root.Engine().MayCallMPI = m.advanceOthers, lib.AnyThread
 	editMembers(func(live []*member) []*member { return append(live, m) })
 	members.atFinalize.Do(func() { refusal = cmp.Or(refusal, lib.AtFinalize(leaveAll)) })
 
@@ -194,7 +194,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		refusal = sched.Expired(given)
 	}
 	if err := m.root.Blame("", coll.Agree(ctx, m.root, endpoint.NameOf("comm: Agree"), refusal)); err != nil {
-		m.linger()
+		m.startShutdown()
 		if fault.Blamed(err) != nil && !errors.Is(err, fault.ErrAborted) {
 			err = refusedError{err}
 		}
@@ -205,9 +205,9 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 	return m, nil
 }
 
-// linger starts the shutdown without waiting for the other ranks. Waits in the
+// startShutdown starts the shutdown without waiting for the other ranks. Waits in the
 // process's other worlds move it on, and MPI_Finalize finishes it.
-func (m *member) linger() {
+func (m *member) startShutdown() {
 	m.world.Tasks.Leave(nil)
 	e := m.root.Engine()
 	e.Lock()
@@ -222,7 +222,7 @@ func (m *member) linger() {
 func (m *member) finished() bool {
 	if !m.gone && m.shutdown != nil && m.shutdown.Test() {
 		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.world.FreeNatives(), m.world.Wire.Free(), m.release())
-		if m.keeps.Load() {
+		if m.hasMPIThread.Load() {
 			m.world.MPI.LetGo()
 		}
 		editMembers(func(live []*member) []*member {
@@ -234,9 +234,9 @@ func (m *member) finished() bool {
 
 // leave serves the other ranks until they have all finished too.
 func (m *member) leave() error {
-	m.linger()
+	m.startShutdown()
 	if err := m.root.Engine().Wait(context.Background(), m.finished); err != nil {
-		return leaving(err)
+		return explainShutdown(err)
 	}
 	return m.err
 }
@@ -245,7 +245,7 @@ func (m *member) leave() error {
 func leaveAll() {
 	live := liveMembers()
 	for _, m := range live {
-		m.linger()
+		m.startShutdown()
 	}
 	for _, m := range live {
 		_ = m.leave() // there is nobody to tell, and the process's MPI is ending

@@ -88,7 +88,7 @@ func (t *Table) Has(mode kernels.Mode) bool {
 	return slices.ContainsFunc(t.segments, func(s kernels.Segment) bool { return s.Mode == mode })
 }
 
-// Tiles returns their number.
+// Tiles returns the number of tiles, each of which is the work of one thread block at a time.
 func (t *Table) Tiles() int { return int(t.blocks()) }
 
 // Encode returns the segments and their dims, padded to 16 bytes, and the number of segments.

@@ -25,7 +25,7 @@ type Comm struct {
 	lack  string
 
 	id driver.NCCLID
-	// connected has each Channel that is, and scratch is the memory that their first transfers name.
+	// connected holds each Channel that is connected, and scratch is the memory that their first transfers name.
 	connected sync.Map
 	scratch   *gpu.Buffer
 
@@ -56,7 +56,7 @@ func (c *Comm) Obstacle(a, b int) string {
 	return ""
 }
 
-// Transfer returns that of some device memory on a channel.
+// Transfer describes the sending or receiving of some device memory on a channel.
 func (c *Comm) Transfer(ch Channel, addr uintptr, bytes int) driver.Transfer {
 	return driver.Transfer{Addr: addr, Bytes: bytes, Peer: c.ranks[ch.Rank], Sends: ch.Sends}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 )
 
-// stance is what ranks tell each other at each step.
-type stance struct {
+// status is what ranks tell each other at each step.
+type status struct {
 	// These hold if they do on any rank.
 	wanted, unrefused, unconnected, busy, pending bool
 	// id is that of a rank's communicator, and differing says that the ranks have not all the same.
@@ -26,23 +26,23 @@ type stance struct {
 	obstacle [300]byte
 }
 
-func (a stance) with(b stance) stance {
+func (a status) with(b status) status {
 	a.wanted, a.unrefused, a.unconnected = a.wanted || b.wanted, a.unrefused || b.unrefused, a.unconnected || b.unconnected
 	a.busy, a.pending, a.differing = a.busy || b.busy, a.pending || b.pending, a.differing || b.differing || a.id != b.id
 	a.id, a.turn, a.obstacle = cmp.Or(a.id, b.id), cmp.Or(a.turn, b.turn), cmp.Or(a.obstacle, b.obstacle)
 	return a
 }
 
-func (a *stance) object(format string, rank int, err error) {
+func (a *status) setObstacle(format string, rank int, err error) {
 	if err != nil {
 		copy(a.obstacle[:], fmt.Sprintf(format+" (%v)", rank, err))
 	}
 }
 
-func (a *stance) objection() string { return string(bytes.TrimRight(a.obstacle[:], "\x00")) }
+func (a *status) obstacleText() string { return string(bytes.TrimRight(a.obstacle[:], "\x00")) }
 
-func (a *stance) share(ctx context.Context, c *group.Comm) error {
-	return coll.Tally(ctx, c, nil, a, stance.with)
+func (a *status) share(ctx context.Context, c *group.Comm) error {
+	return coll.Tally(ctx, c, nil, a, status.with)
 }
 
 // Connect returns the communicator of c's ranks, with all the channels connected that it can serve, or else why there is none.
@@ -51,7 +51,7 @@ func (a *stance) share(ctx context.Context, c *group.Comm) error {
 func Connect(ctx context.Context, c *group.Comm, use Use, channels []Channel) (n *Comm, obstacle string, err error) {
 	s, k := Of(c), keyOf(c, use)
 	n, obstacle = s.lookUp(k)
-	all := stance{wanted: len(channels) > 0, unrefused: obstacle == "", busy: s.Unwaited.Load() > 0}
+	all := status{wanted: len(channels) > 0, unrefused: obstacle == "", busy: s.Unwaited.Load() > 0}
 	if n != nil {
 		all.id = n.id
 	}
@@ -90,8 +90,8 @@ func (s *Set) start(ctx context.Context, c *group.Comm) (_ *Comm, obstacle strin
 	if lack == nil {
 		has[c.Rank()] = 1
 	}
-	var lacking, named stance
-	lacking.object("rank %d has no NCCL", c.Rank(), lack)
+	var lacking, named status
+	lacking.setObstacle("rank %d has no NCCL", c.Rank(), lack)
 	if err := coll.Overlay(ctx, c, nil, has); err != nil {
 		return nil, "", err
 	}
@@ -102,7 +102,7 @@ func (s *Set) start(ctx context.Context, c *group.Comm) (_ *Comm, obstacle strin
 	for _, one := range has {
 		n.ranks, size = append(n.ranks, one*(size+1)-1), size+one
 	}
-	n.lack = lacking.objection()
+	n.lack = lacking.obstacleText()
 	if size < 2 {
 		return nil, n.lack, nil
 	}
@@ -110,10 +110,10 @@ func (s *Set) start(ctx context.Context, c *group.Comm) (_ *Comm, obstacle strin
 	if me == 0 {
 		var failure error
 		named.id, failure = library.NewID()
-		named.object(cannotStart, c.Rank(), failure)
+		named.setObstacle(cannotStart, c.Rank(), failure)
 	}
-	if err := named.share(ctx, c); err != nil || named.objection() != "" {
-		return nil, named.objection(), err
+	if err := named.share(ctx, c); err != nil || named.obstacleText() != "" {
+		return nil, named.obstacleText(), err
 	}
 	n.id = named.id
 	obstacle, err = n.together(ctx, c, func() error {
@@ -149,7 +149,7 @@ func (s *Set) library(c *group.Comm) (driver.NCCL, error) {
 // connect has NCCL connect the channels, unless it has all ranks' already.
 func (n *Comm) connect(ctx context.Context, c *group.Comm, channels []Channel) (obstacle string, err error) {
 	var (
-		all       stance
+		all       status
 		transfers []driver.Transfer
 	)
 	usable := map[Channel]bool{}
@@ -176,10 +176,10 @@ func (n *Comm) connect(ctx context.Context, c *group.Comm, channels []Channel) (
 	}
 	obstacle, err = n.together(ctx, c, func() error {
 		for !n.Due(all.turn) {
-			time.Sleep(glance)
+			time.Sleep(pollPeriod)
 		}
 		defer n.served.Add(1)
-		return n.rehearse(transfers)
+		return n.connectByCapture(transfers)
 	})
 	for ch := range usable {
 		n.connected.Store(ch, true)
@@ -187,9 +187,9 @@ func (n *Comm) connect(ctx context.Context, c *group.Comm, channels []Channel) (
 	return obstacle, err
 }
 
-// rehearse captures transfers into a graph that never runs. NCCL connects for them all the same, and with
+// connectByCapture captures transfers into a graph that never runs. NCCL connects for them all the same, and with
 // no kernel of theirs, they need no place in the order of the rounds that other goroutines may be queuing.
-func (n *Comm) rehearse(transfers []driver.Transfer) (err error) {
+func (n *Comm) connectByCapture(transfers []driver.Transfer) (err error) {
 	if len(transfers) == 0 {
 		return nil
 	}
@@ -208,10 +208,10 @@ func (n *Comm) rehearse(transfers []driver.Transfer) (err error) {
 }
 
 const (
-	// glance is how long ranks wait for NCCL between asking each other how far they are.
-	glance = 2 * time.Millisecond
-	// patience is how long it may take in all. Its own attempts to reach a peer end sooner.
-	patience = 5 * time.Minute
+	// pollPeriod is how long ranks wait for NCCL between asking each other how far they are.
+	pollPeriod = 2 * time.Millisecond
+	// startTimeout is how long it may take in all. Its own attempts to reach a peer end sooner.
+	startTimeout = 5 * time.Minute
 )
 
 // together runs a call that waits for the other ranks' calls. If one fails, all abort the communicator, and it returns why.
@@ -223,20 +223,20 @@ func (n *Comm) together(ctx context.Context, c *group.Comm, call func() error) (
 		failure = call()
 	}()
 	for {
-		var all stance
+		var all status
 		select {
 		case <-ended:
-			all.object(cannotStart, c.Rank(), failure)
-		case <-time.After(glance):
+			all.setObstacle(cannotStart, c.Rank(), failure)
+		case <-time.After(pollPeriod):
 			all.pending = true
-			if time.Since(started) > patience {
-				all.object(cannotStart, c.Rank(), fmt.Errorf("it has not answered in %v", patience))
+			if time.Since(started) > startTimeout {
+				all.setObstacle(cannotStart, c.Rank(), fmt.Errorf("it has not answered in %v", startTimeout))
 			}
 		}
-		if err := all.share(ctx, c); err != nil || all.objection() != "" {
-			n.Abort(cmp.Or(err, errors.New(all.objection())))
+		if err := all.share(ctx, c); err != nil || all.obstacleText() != "" {
+			n.Abort(cmp.Or(err, errors.New(all.obstacleText())))
 			<-ended
-			return all.objection(), err
+			return all.obstacleText(), err
 		}
 		if !all.pending {
 			return "", nil

@@ -58,7 +58,7 @@ func Meant(c *group.Comm, a, b int) bool {
 	return a != b && (forced == route.NCCL || forced == route.Auto && c.Node(a) != c.Node(b))
 }
 
-// MeantForAny reports whether it is for some pair. All ranks get the same answer.
+// MeantForAny reports whether NCCL is meant for some pair. All ranks get the same answer.
 func MeantForAny(c *group.Comm) bool {
 	for rank := range c.Size() {
 		if Meant(c, 0, rank) {
@@ -112,13 +112,13 @@ func (s *Set) Abort(cause error) {
 	}
 }
 
-// freeing is how long the end of a run waits for NCCL, which in turn waits for any graph that has been left open.
-const freeing = 5 * time.Second
+// freeTimeout is how long the end of a run waits for NCCL, which in turn waits for any graph that has been left open.
+const freeTimeout = 5 * time.Second
 
 // Free implements group.NCCL.
 func (s *Set) Free() (err error) {
 	s.Abort(errEnded)
-	late := time.After(freeing)
+	late := time.After(freeTimeout)
 	for _, c := range s.all {
 		select {
 		case <-c.freed:

@@ -27,7 +27,7 @@ type Builder struct {
 	// that tells all ranks, and sends nothing meanwhile.
 	Failure  error
 	Src, Dst *exchange.End
-	// Shared is that of the plan's graph.
+	// Shared becomes the Shared of the plan's graph.
 	Shared *exchange.Graph
 	// Holds keeps what the steps read.
 	Holds sched.Holds
@@ -106,7 +106,7 @@ func (b *Builder) Fail(err error) bool {
 	return b.Failure != nil
 }
 
-// Discover is that of package coll, failing on all ranks if any has failed so far.
+// Discover is coll.Discover, failing on all ranks if any has failed so far.
 func (b *Builder) Discover(ctx context.Context, out []coll.Message) ([]coll.Message, error) {
 	return coll.Discover(ctx, b.Comm, out, b.Failure)
 }
@@ -180,8 +180,8 @@ type consensus struct {
 	low, high [2]int
 }
 
-// stanceOf returns one rank's part of the consensus.
-func stanceOf(rank, options int, receives bool) consensus {
+// consensusOf returns one rank's part of the consensus.
+func consensusOf(rank, options int, receives bool) consensus {
 	x := consensus{low: [2]int{options, rank}, high: [2]int{options, rank}}
 	if receives {
 		x.receivers = 1
@@ -215,7 +215,7 @@ func (b *Builder) options() (code int) {
 func (b *Builder) addMethods(ctx context.Context, p exchange.Plan) error {
 	all := &b.consensus
 	if !b.agreed {
-		*all = stanceOf(b.Comm.Rank(), b.options(), len(p.Travelled().Dst().Links) > 0)
+		*all = consensusOf(b.Comm.Rank(), b.options(), len(p.Travelled().Dst().Links) > 0)
 		if err := Tally(ctx, b, all, consensus.with); err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ func (b *Builder) Ask(ctx context.Context, ranks, wanted Indices) error {
 	return b.serveView(ctx, asking)
 }
 
-// serveView is serve for requests that lie end to end in a vector. They travel by a plan of their own.
+// serveView is Serve for requests that lie end to end in a vector. They travel by a plan of their own.
 func (b *Builder) serveView(ctx context.Context, asking mem.View) error {
 	out := CountsOf(b.Dst)
 	in, err := b.Discover(ctx, out)

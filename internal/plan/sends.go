@@ -74,10 +74,10 @@ func (b *Builder) announceByTable(ctx context.Context) error {
 		return err
 	}
 	in := make([]coll.Message, 0, fewRanks)
-	b.consensus = stanceOf(0, options[0], false)
+	b.consensus = consensusOf(0, options[0], false)
 	for rank := range size {
 		in = append(in, coll.Message{Rank: rank, Words: row(me)[rank:][:1]})
-		b.consensus = b.consensus.with(stanceOf(rank, options[rank], slices.Max(row(rank)) > 0))
+		b.consensus = b.consensus.with(consensusOf(rank, options[rank], slices.Max(row(rank)) > 0))
 	}
 	b.Dst, b.agreed = b.EndToEnd(in), slices.Max(mayFail) == 0
 	return nil

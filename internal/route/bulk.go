@@ -23,7 +23,7 @@ func (w bulkWay) receiver(t *Recv) (receiver, remark) {
 	b := &bulkReceiver{t: t}
 	t.chunk = r.Limits.StagedChunk
 	if w.aware {
-		if why, fit := b.vetAware(); !fit {
+		if why, fit := b.checkAware(); !fit {
 			return nil, why
 		}
 		t.chunk = r.Limits.AwareChunk
@@ -41,8 +41,8 @@ func (w bulkWay) receiver(t *Recv) (receiver, remark) {
 	return b, remark{otherwise: noStaging}
 }
 
-// vetAware reports whether the message may take the aware way.
-func (b *bulkReceiver) vetAware() (why remark, fit bool) {
+// checkAware reports whether the message may take the aware way.
+func (b *bulkReceiver) checkAware() (why remark, fit bool) {
 	t, r, peer := b.t, b.t.router, b.t.box.Peer
 	switch {
 	case t.forced() == Aware:
@@ -131,8 +131,8 @@ func (b *bulkEnd) spanOf(t *end, c *chunk) (span move.Path, first bool) {
 	return b.packed[:], first
 }
 
-// travelled reports whether the transport has finished with a chunk, and has the step polled again if not.
-func (t *end) travelled(c *chunk) bool {
+// transferred reports whether the transport has finished with a chunk, and has the step polled again if not.
+func (t *end) transferred(c *chunk) bool {
 	if c.op == nil {
 		return t.router.Err() == nil
 	}
@@ -147,8 +147,8 @@ func (t *end) travelled(c *chunk) bool {
 
 type bulkSender struct {
 	bulkEnd
-	t                         *Send
-	filled, shipped, finished int
+	t                        *Send
+	filled, posted, finished int
 }
 
 func (*bulkSender) ready() bool           { return true }
@@ -162,7 +162,7 @@ func (b *bulkSender) push() bool {
 		t.s.Wake()
 		return false
 	}
-	b.ship()
+	b.postSends()
 	if b.filled < min(t.chunks(), b.finished+depth) && t.mayTouch() && (!b.inPlace || t.queue.Ready()) {
 		c := b.next(&t.end, b.filled)
 		if !b.inPlace {
@@ -170,12 +170,12 @@ func (b *bulkSender) push() bool {
 		}
 		b.filled, t.begun = b.filled+1, c.hi()
 		t.s.Wake()
-		b.ship()
+		b.postSends()
 	}
 	if b.finished < t.chunks() || b.filled > 0 && !t.queue.Done(b.at(b.filled-1).mark) || !t.flushed() {
 		return false
 	}
-	b.filled, b.shipped, b.finished = 0, 0, 0
+	b.filled, b.posted, b.finished = 0, 0, 0
 	return true
 }
 
@@ -192,17 +192,17 @@ func (b *bulkSender) pack(c *chunk) {
 	c.mark = t.queue.Move(c.part[:], src, c.lo(), c.hi())
 }
 
-func (b *bulkSender) ship() {
+func (b *bulkSender) postSends() {
 	t := b.t
-	for ; t.accepted && t.offered && b.shipped < min(b.filled, t.chunks()) && t.queue.Done(b.at(b.shipped).mark); b.shipped++ {
-		c := b.at(b.shipped)
+	for ; t.accepted && t.offered && b.posted < min(b.filled, t.chunks()) && t.queue.Done(b.at(b.posted).mark); b.posted++ {
+		c := b.at(b.posted)
 		var err error
 		c.op, err = t.router.Transport.Send(t.box.Peer, t.tag, c.addr(), c.hi()-c.lo())
 		if !t.router.Check(err) {
 			return
 		}
 	}
-	for b.finished < b.shipped && t.travelled(b.at(b.finished)) {
+	for b.finished < b.posted && t.transferred(b.at(b.finished)) {
 		b.finished++
 	}
 }
@@ -235,15 +235,15 @@ func (b *bulkReceiver) poll() sched.State {
 		t.s.Wake()
 		return sched.Running
 	}
-	if !t.router.Check(b.recall(t.chunks())) {
+	if !t.router.Check(b.cancelRecvs(t.chunks())) {
 		return sched.Running
 	}
 	b.turn.Leave()
-	b.solicit()
+	b.postRecvs()
 	if b.tags.spare(t.router.Limits.Tags) {
 		b.tags.line.Wake()
 	}
-	for t.matched && b.arrived < b.posted && t.travelled(b.at(b.arrived)) { // data follows the offer, so until then there is no need to poll
+	for t.matched && b.arrived < b.posted && t.transferred(b.at(b.arrived)) { // data follows the offer, so until then there is no need to poll
 		b.arrived++
 	}
 	for ; b.unpacked < b.arrived && (b.inPlace || t.due()); b.unpacked++ {
@@ -263,8 +263,8 @@ func (b *bulkReceiver) poll() sched.State {
 	return state
 }
 
-// solicit posts the receives that there is room for, and tells the sender of the first.
-func (b *bulkReceiver) solicit() {
+// postRecvs posts the receives that there is room for, and tells the sender of the first.
+func (b *bulkReceiver) postRecvs() {
 	t, r := b.t, b.t.router
 	if b.posted == t.chunks() || b.inPlace && !t.queue.Ready() {
 		return
@@ -305,9 +305,9 @@ func (b *bulkReceiver) unpack(c *chunk) {
 	}
 }
 
-// recall takes back the receives from chunk n on, which the sender will never match. After
+// cancelRecvs takes back the receives from chunk n on, which the sender will never match. After
 // an error the transport may still write them, so the rank must stop.
-func (b *bulkReceiver) recall(n int) error {
+func (b *bulkReceiver) cancelRecvs(n int) error {
 	for ; b.posted > max(n, b.arrived); b.posted-- {
 		c := b.at(b.posted - 1)
 		op := c.op
@@ -337,7 +337,7 @@ func (b *bulkReceiver) close(cause error) {
 	if cause != nil && b.trial != nil {
 		b.trial.err = cause
 	}
-	if b.t.router.Check(b.recall(0)) {
+	if b.t.router.Check(b.cancelRecvs(0)) {
 		b.returnTag()
 		b.own.Release()
 	}
@@ -351,7 +351,7 @@ func (b *bulkReceiver) Detach() error {
 	if b.t.router.Err() != nil {
 		return nil
 	}
-	return b.recall(0)
+	return b.cancelRecvs(0)
 }
 
 // tags is the bulk tags for receives from one peer: those in free, and all from unused on.

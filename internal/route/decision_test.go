@@ -82,9 +82,9 @@ func TestUnpackingWaitsForLatePeersOnlyWhereRanksShareAGPU(t *testing.T) {
 				me, dsts := w.receiver, []*view{w.receiver.view(short, 2), w.receiver.view(short, 2)}
 				w.net.SlowTickets = false
 				if c.places[1].Process == c.places[2].Process {
-					require.Less(t, me.Gather, 50*time.Microsecond)
+					require.Less(t, me.CoalesceFor, 50*time.Microsecond)
 				}
-				me.Gather *= time.Hour / time.Millisecond // so that no wait runs out
+				me.CoalesceFor *= time.Hour / time.Millisecond // so that no wait runs out
 				receiving := me.newCall(me.NewRecv(dsts[0].spec(0, 0)), me.NewRecv(dsts[1].spec(2, 0))).start()
 				// launches has a rank send, and returns how many kernels the receiver launches then.
 				launches := func(from *rank) int {

@@ -47,8 +47,8 @@ func (eagerWay) sender(t *Send, _ *endpoint.Packet, _ []byte) (sender, error) {
 	return &t.eager, t.eager.reserve(&t.end, t.Path.Bytes())
 }
 
-// ridesInOffer decides whether an unbound send is eager.
-func (t *Send) ridesInOffer() bool {
+// isEager decides whether an unbound send is eager.
+func (t *Send) isEager() bool {
 	r := t.router
 	switch {
 	case t.Eager || t.total == 0:
@@ -136,7 +136,7 @@ func (e *eagerSender) ready() bool {
 func (e *eagerSender) fill(p *endpoint.Packet) {
 	t, h := e.t, endpoint.HeaderOf(p)
 	h.Flags |= carriesData
-	if t.Synchronous || t.Throttled && h.Seq%endpoint.Credit == 0 {
+	if t.Synchronous || t.Throttled && h.Seq%endpoint.RunAhead == 0 {
 		h.Flags |= wantsDone
 	}
 	if t.needsCredit() && !t.router.Spend(t.box.Peer, t.total) {
@@ -224,7 +224,7 @@ func (e *eagerReceiver) close(error) {
 // each message through all its states would be half of that. So an end whose messages are always
 // eager, and on the host, does its usual round in one go. The packets are the same.
 
-// alwaysEager reports whether the end is such a one.
+// alwaysEager reports whether the end can take that fast path.
 func (t *end) alwaysEager(connectedEager bool) bool {
 	switch {
 	case t.Class != sched.ClassIn(gpu.Host) || len(t.Path) == 0 || t.Match == endpoint.Unannounced || t.Synchronous || t.Sink != nil:
@@ -235,10 +235,10 @@ func (t *end) alwaysEager(connectedEager bool) bool {
 	return t.Eager || t.Path.Bytes() <= t.router.Limits.Inline && t.box.Peer != t.router.Rank && t.forced() == Auto
 }
 
-// sendAtOnce reports whether it has done the round, or all but see the offer off.
+// sendAtOnce is the fast path of a send. It reports whether it has posted the offer, which may still have to leave the transport.
 func (t *Send) sendAtOnce() bool {
 	call := t.s.Call
-	if t.box.Peek() != nil || t.closedBy != nil || t.fault() != nil || t.Throttled && call.Seq%endpoint.Credit == 0 {
+	if t.box.Peek() != nil || t.closedBy != nil || t.fault() != nil || t.Throttled && call.Seq%endpoint.RunAhead == 0 {
 		return false
 	}
 	bytes, flags, seq := t.Path.Bytes(), carriesData, call.Seq
@@ -251,14 +251,14 @@ func (t *Send) sendAtOnce() bool {
 	p := t.router.NewPacket(endpoint.Offer)
 	h := endpoint.HeaderOf(p)
 	h.Flags, h.Name, h.Step, h.Channel, h.Seq = flags, call.Name, call.Step+t.Hop, call.Channel.ID, seq
-	h.Port, h.Format = t.far, t.Format
+	h.Port, h.Format = t.peerPort, t.Format
 	t.eager.pack(p, bytes)
 	t.total, t.begun, t.offered, t.box.Owes = bytes, bytes, true, false
 	t.ticket = t.router.Post(t.box.Peer, p)
 	return true
 }
 
-// receiveAtOnce reports whether the oldest packet is the round's offer, just as expected. Then it has ended the round.
+// receiveAtOnce is the fast path of a receive. If the oldest packet is just the offer that it expects, it ends the round and reports true.
 func (t *Recv) receiveAtOnce(p *endpoint.Packet) bool {
 	h, data := endpoint.HeaderOf(p), endpoint.PayloadOf(p)
 	room := t.Path.Bytes()

@@ -29,13 +29,13 @@ type Spec struct {
 	Hop uint32
 
 	// Synchronous keeps a send from ending before its receive has matched; Throttled, which is for
-	// the sends of a plan, does so once in endpoint.Credit calls.
+	// the sends of a plan, does so once in endpoint.RunAhead calls.
 	Synchronous, Throttled bool
 	// Eager has a host message ride in its offer whatever its length, and Uncounted keeps it out of the traffic.
 	Eager, Uncounted bool
 	// Unnamed has a receive take its message whatever call the sender is in.
 	Unnamed bool
-	// Own says that the Path is not the caller's memory.
+	// Own says that the Path is Ferry's own memory, so the message goes on if the caller gives up.
 	Own bool
 	// Internal exempts Ferry's own traffic from a forced route.
 	Internal bool
@@ -96,18 +96,18 @@ func needsAnswer(f endpoint.Flags) bool { return f&wantsDone != 0 || f&(carriesD
 // end is what a Send and a Recv have in common.
 type end struct {
 	Spec
-	router *Router
-	box    endpoint.Mailbox
-	far    uint32 // the other end's port
+	router   *Router
+	box      endpoint.Mailbox
+	peerPort uint32
 
 	s     *sched.Schedule
 	queue *sched.Queue
-	// The way is that of a row of the table, and moves so many bytes at a time.
+	// row is the way's row in the table, and chunk the bytes that it moves at a time.
 	row, chunk int
 	reason     string
 
 	connecting, bound bool
-	quick             bool // it is alwaysEager
+	fastPath          bool // it is alwaysEager
 	hungUp            bool
 	closedBy          error // why the other end has closed
 
@@ -126,10 +126,10 @@ func (t *end) init(r *Router, spec *Spec, role endpoint.Role) {
 	t.Aim()
 }
 
-// Aim follows a change to the Spec, which an unbound end may have between rounds that end well.
+// Aim must follow a change to the Spec. That of an unbound end may change after a round that has ended well.
 func (t *end) Aim() {
 	t.box.Peer, t.box.Rank = t.Peer, t.Rank
-	t.quick = t.alwaysEager(false)
+	t.fastPath = t.alwaysEager(false)
 }
 
 // Mailbox implements sched.Talker.
@@ -139,7 +139,7 @@ func (t *end) Mailbox() *endpoint.Mailbox { return &t.box }
 func (t *end) Err() error { return t.err }
 
 // Connect has the next round connect the two ends, after which they serve any number of rounds of another schedule.
-func (t *end) Connect() { t.connecting, t.quick = true, false }
+func (t *end) Connect() { t.connecting, t.fastPath = true, false }
 
 // rank returns this rank in the Comm.
 func (t *end) rank() int { return t.s.Call.Channel.Rank }
@@ -174,7 +174,7 @@ func (t *end) lendable() bool {
 func (t *end) packet(kind endpoint.Kind) *endpoint.Packet {
 	p := t.router.NewPacket(kind)
 	h := endpoint.HeaderOf(p)
-	h.Port, h.Reply = t.far, t.box.Port()
+	h.Port, h.Reply = t.peerPort, t.box.Port()
 	return p
 }
 
@@ -219,7 +219,7 @@ func (t *end) finish() (last bool) {
 	if t.bound {
 		return false
 	}
-	t.far = 0
+	t.peerPort = 0
 	t.router.Unlisten(&t.box)
 	return true
 }

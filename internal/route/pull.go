@@ -101,30 +101,32 @@ func (pullWay) receiver(t *Recv) (receiver, remark) {
 		}
 	}
 	t.chunk = t.Got.Bytes
-	return &puller{t: t, source: s}, remark{what: "the ranks are in one process"}
+	return &pullReceiver{t: t, source: s}, remark{what: "the ranks are in one process"}
 }
 
-func (pullWay) sender(t *Send, _ *endpoint.Packet, _ []byte) (sender, error) { return pulled{t}, nil }
+func (pullWay) sender(t *Send, _ *endpoint.Packet, _ []byte) (sender, error) {
+	return pullSender{t}, nil
+}
 
-// pulled is the sending end, which only shows its view.
-type pulled struct{ t *Send }
+// pullSender is the sending end, which only shows its view.
+type pullSender struct{ t *Send }
 
-func (p pulled) ready() bool                 { return p.t.mayTouch() }
-func (p pulled) fill(offer *endpoint.Packet) { offer.Ref = p.t.show() }
-func (pulled) push() bool                    { return true }
-func (pulled) close()                        {}
+func (p pullSender) ready() bool                 { return p.t.mayTouch() }
+func (p pullSender) fill(offer *endpoint.Packet) { offer.Ref = p.t.show() }
+func (pullSender) push() bool                    { return true }
+func (pullSender) close()                        {}
 
-type puller struct {
+type pullReceiver struct {
 	t               *Recv
 	source          *source
 	moved, answered bool
 	mark            sched.Mark
 }
 
-func (p *puller) start()    { p.moved, p.answered, p.mark = false, false, 0 }
-func (*puller) close(error) {}
+func (p *pullReceiver) start()    { p.moved, p.answered, p.mark = false, false, 0 }
+func (*pullReceiver) close(error) {}
 
-func (p *puller) poll() sched.State {
+func (p *pullReceiver) poll() sched.State {
 	t := p.t
 	switch {
 	case p.answered || t.offer == nil || !needsAnswer(endpoint.HeaderOf(t.offer).Flags):
@@ -143,7 +145,7 @@ func (p *puller) poll() sched.State {
 	return sched.Ended
 }
 
-func (p *puller) pull() bool {
+func (p *pullReceiver) pull() bool {
 	t, s := p.t, p.source
 	s.mu.Lock()
 	defer s.mu.Unlock()

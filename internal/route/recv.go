@@ -81,9 +81,9 @@ func (t *Recv) Start(s *sched.Schedule) sched.State {
 
 // Poll implements sched.Step.
 func (t *Recv) Poll() sched.State {
-	if p := t.box.Peek(); t.quick && p != nil && t.receiveAtOnce(p) {
+	if p := t.box.Peek(); t.fastPath && p != nil && t.receiveAtOnce(p) {
 		return sched.Ended
-	} else if t.quick && p == nil && !t.matched && t.closedBy == nil && t.box.Verdict == nil || !t.mayTouch() {
+	} else if t.fastPath && p == nil && !t.matched && t.closedBy == nil && t.box.Verdict == nil || !t.mayTouch() {
 		return sched.Running
 	}
 	// An offer that follows this round's belongs to the next.
@@ -127,7 +127,7 @@ func (t *Recv) complete() {
 	if t.finish() {
 		t.closeWay(nil)
 	}
-	t.quick = t.alwaysEager(t.way == &t.eager)
+	t.fastPath = t.alwaysEager(t.way == &t.eager)
 }
 
 func (t *Recv) closeWay(cause error) {
@@ -164,7 +164,7 @@ func (t *Recv) take(p *endpoint.Packet) {
 	case kind == unreachable && t.way != nil && !t.bound:
 		err := t.errorIn(p)
 		t.closeWay(err)
-		t.decision.decline(remark{what: t.decision.merit.otherwise, cause: err})
+		t.decision.decline(remark{what: t.decision.reason.otherwise, cause: err})
 		t.decide()
 	case kind == cutShort:
 		left, rest := endpoint.Get[int](endpoint.PayloadOf(p))
@@ -191,11 +191,11 @@ func (t *Recv) takeOffer(p *endpoint.Packet) {
 		}
 		return
 	}
-	t.far, t.Got = h.Reply, EnvelopeOf(p)
+	t.peerPort, t.Got = h.Reply, EnvelopeOf(p)
 	if t.box.Rank == endpoint.Any {
 		t.box.Rank = t.s.Call.Channel.RankOf(p.From)
 	}
-	if err := t.vet(p); err != nil {
+	if err := t.checkOffer(p); err != nil {
 		t.reject(err)
 		return
 	}
@@ -214,8 +214,8 @@ func (t *Recv) takeOffer(p *endpoint.Packet) {
 	t.decide()
 }
 
-// vet checks an offer against the receive.
-func (t *Recv) vet(p *endpoint.Packet) error {
+// checkOffer checks an offer against the receive.
+func (t *Recv) checkOffer(p *endpoint.Packet) error {
 	h, mine, room, bytes := endpoint.HeaderOf(p), t.s.Call.Name, t.Path.Bytes(), t.Got.Bytes
 	var err error
 	switch tagged := t.Match == endpoint.Tagged; {
@@ -245,11 +245,11 @@ func (t *Recv) vet(p *endpoint.Packet) error {
 	return fault.At(t.box.Rank, err)
 }
 
-// reject fails the receive and lets the sender go. For that nothing is wrong, unless it is in another call or is connecting.
+// reject fails the receive and lets the sender go. The sender gets an error only if it is in another call, or is connecting.
 func (t *Recv) reject(err error) {
 	t.fail(err)
 	switch h := endpoint.HeaderOf(t.offer); {
-	case !needsAnswer(h.Flags) || t.far == 0:
+	case !needsAnswer(h.Flags) || t.peerPort == 0:
 	case t.connecting || fault.SeverityOf(err) == fault.Absent:
 		t.postError(refuse, err)
 	default:
@@ -289,7 +289,7 @@ func (t *Recv) accept(tag int) {
 }
 
 // due reports whether what has arrived is to be unpacked now. A pipeline must not stall, and a single chunk may wait for other peers'.
-func (t *Recv) due() bool { return !t.Class.Has(gpu.OnDevice) || t.total > t.chunk || t.s.Gathered() }
+func (t *Recv) due() bool { return !t.Class.Has(gpu.OnDevice) || t.total > t.chunk || t.s.Coalesced() }
 
 // Late implements sched.Straggler.
 func (t *Recv) Late() bool {

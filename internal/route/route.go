@@ -4,11 +4,11 @@
 //
 // # Protocol
 //
-// The sender posts an offer, which says what it has. A small message is eager: it rides in the
+// The sender posts an offer (a request to send), which says what it has. A small message is eager: it rides in the
 // offer, and that is all. Any other waits for a rendezvous. Once the receiver has checked the
 // offer against its receive, it picks the way, and either takes the data itself and answers done,
-// or answers accept, with the terms on which the sender is to push it. A sender that cannot take
-// that way answers unreachable, and the receiver picks again. So nothing is written before its
+// or answers accept (clear to send), with the terms on which the sender is to push it. A sender that
+// cannot take that way answers unreachable, and the receiver picks again. So nothing is written before its
 // size is agreed, and whatever is pushed has a receiver waiting for it.
 //
 // The two ends of a bound message connect: they go through that handshake once, without data.
@@ -60,7 +60,7 @@ func (r Route) CannotReach(rank, peer int, why string) error {
 // Limits are the sizes at which messages change their ways. All ranks must use
 // the same, and chunks are multiples of 16 bytes. Tests shrink them.
 type Limits struct {
-	// Inline is the most bytes that ride in an offer.
+	// Inline is the eager limit: the most bytes that ride in an offer.
 	Inline int
 	// HostSlot and DeviceSlot are the sizes of a window's slots.
 	HostSlot, DeviceSlot int

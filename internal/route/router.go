@@ -44,7 +44,7 @@ type Router struct {
 	shared shm.Source
 	peers  map[int]*peer
 	// delayed holds the tagged messages whose offers wait, in the order of their starts.
-	delayed map[line][]*Send
+	delayed map[sendQueue][]*Send
 }
 
 // peer is what a rank keeps for another once they have had a rendezvous.
@@ -55,10 +55,10 @@ type peer struct {
 
 // These say how long unpacking waits for late peers on a GPU that ranks share. With a GPU each, a launch is cheaper than the wait.
 const (
-	// Between processes, each further launch would cost a turn.
-	processGather = 2 * time.Millisecond
+	// Processes take turns on the GPU, and each further launch would wait for a time slice.
+	processCoalescing = 2 * time.Millisecond
 	// Goroutines make their launches one after another, so each further one would hold up all of them.
-	goroutineGather = 30 * time.Microsecond
+	goroutineCoalescing = 30 * time.Microsecond
 )
 
 // NewRouter returns a rank's router.
@@ -70,7 +70,7 @@ func NewRouter(c Config) *Router {
 	r := &Router{
 		Engine: sched.NewEngine(endpoint.New(c.Transport, c.Rank, c.Places), c.Ctx, c.Crowded),
 		Forced: c.Forced, Limits: c.Limits, Log: c.Log.With("rank", c.Rank),
-		shared: c.Shared, Unaware: c.Unaware, peers: map[int]*peer{}, delayed: map[line][]*Send{},
+		shared: c.Shared, Unaware: c.Unaware, peers: map[int]*peer{}, delayed: map[sendQueue][]*Send{},
 	}
 	r.Period = cmp.Or(c.Limits.Heartbeat, r.Period)
 	device, here := "cpu", c.Places[c.Rank]
@@ -78,9 +78,9 @@ func NewRouter(c Config) *Router {
 		device = fmt.Sprintf("GPU %d (%s)", c.Ctx.Info.Ordinal, c.Ctx.Info.Name)
 		for rank, p := range c.Places {
 			if r.takesTurnsWith(rank) {
-				r.Gather = processGather
+				r.CoalesceFor = processCoalescing
 			} else if rank != c.Rank && r.sameProcess(rank) && p.GPU == here.GPU {
-				r.Gather = max(r.Gather, goroutineGather)
+				r.CoalesceFor = max(r.CoalesceFor, goroutineCoalescing)
 			}
 		}
 	}

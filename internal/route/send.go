@@ -21,7 +21,7 @@ type Send struct {
 	// unanswered says that the offer needs an answer and has none; accepted says that it was an accept.
 	unanswered, accepted bool
 	tag                  int  // of the accept
-	inLine               bool // it is among the router's delayed
+	delayed              bool // it is among the router's delayed
 	cut                  bool // the receiver has yet to hear that the message is cut short
 }
 
@@ -37,7 +37,7 @@ func (r *Router) NewSend(spec Spec) *Send {
 func (t *Send) Start(s *sched.Schedule) sched.State {
 	t.begin(s, &s.Out)
 	t.offered, t.unanswered, t.accepted, t.box.Owes = false, false, false, true
-	if t.quick && t.sendAtOnce() {
+	if t.fastPath && t.sendAtOnce() {
 		if t.ticket != 0 {
 			t.passedOn = false
 			return sched.Running
@@ -50,7 +50,7 @@ func (t *Send) Start(s *sched.Schedule) sched.State {
 	t.passedOn = t.err != nil
 	if t.err == nil && !t.connecting {
 		t.total = t.Path.Bytes()
-		if !t.bound && t.ridesInOffer() {
+		if !t.bound && t.isEager() {
 			t.chooseEager()
 		}
 	}
@@ -83,7 +83,7 @@ func (t *Send) Poll() sched.State {
 	if t.finish() {
 		t.closeWay()
 	}
-	t.quick = t.alwaysEager(t.way == &t.eager)
+	t.fastPath = t.alwaysEager(t.way == &t.eager)
 	return sched.Ended
 }
 
@@ -137,7 +137,7 @@ func (t *Send) offer() {
 func (t *Send) advertise(p *endpoint.Packet) {
 	endpoint.Put(p, offerTerms{bytes: t.Path.Bytes(), class: t.Class, lendable: t.lendable()})
 	for _, row := range table {
-		if a, ok := row.way.(advertiser); ok && t.bar(row.route) == "" {
+		if a, ok := row.way.(advertiser); ok && t.ruledOut(row.route) == "" {
 			a.advertise(t, p)
 		}
 	}
@@ -151,7 +151,7 @@ func (t *Send) readAnswers() {
 			t.takeAccept(p)
 		case done:
 			if f, ok := p.Ref.(*gpu.Fence); ok {
-				t.s.Reading(f)
+				t.s.AddReader(f)
 			}
 			t.unanswered = false
 			t.box.SetWaiting(false)
@@ -172,7 +172,7 @@ func (t *Send) takeAccept(p *endpoint.Packet) {
 		t.router.Check(endpoint.ErrMalformed)
 		return
 	}
-	t.far, t.tag = endpoint.HeaderOf(p).Reply, terms.tag
+	t.peerPort, t.tag = endpoint.HeaderOf(p).Reply, terms.tag
 	if !t.bound && t.err == nil {
 		t.row, t.chunk, t.reason = int(terms.row), terms.chunk, string(rest[:terms.reasonBytes])
 		way, err := table[t.row].sender(t, p, rest[terms.reasonBytes:])
@@ -245,29 +245,29 @@ func (t *Send) Close(s *sched.Schedule, cause error) bool {
 	return true
 }
 
-// line is the tagged messages of one Comm to one peer, whose offers leave in order.
-type line struct {
+// sendQueue is the tagged messages of one Comm to one peer, whose offers leave in order.
+type sendQueue struct {
 	channel uint64
 	peer    int
 }
 
 // inTurn reports whether a tagged message's offer leaves now. If not, it keeps its place.
 func (r *Router) inTurn(t *Send, ready bool) bool {
-	key := line{t.s.Call.Channel.ID, t.box.Peer}
+	key := sendQueue{t.s.Call.Channel.ID, t.box.Peer}
 	waiting := r.delayed[key]
 	switch {
 	case ready && len(waiting) == 0:
 		return true
 	case ready && waiting[0] == t && len(waiting) == 1:
-		t.inLine = false
+		t.delayed = false
 		delete(r.delayed, key)
 		return true
 	case ready && waiting[0] == t:
-		t.inLine, r.delayed[key] = false, waiting[1:]
+		t.delayed, r.delayed[key] = false, waiting[1:]
 		waiting[1].s.Wake()
 		return true
-	case !t.inLine:
-		t.inLine = true
+	case !t.delayed:
+		t.delayed = true
 		r.delayed[key] = append(waiting, t)
 	}
 	return false

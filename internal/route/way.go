@@ -78,7 +78,7 @@ type (
 	taker interface{ take(p *endpoint.Packet) }
 )
 
-// remark is a fact about a way. It costs nothing until it is printed.
+// remark says why a way serves, or why it does not. It is formatted only when someone asks for the reason.
 type remark struct {
 	what  string
 	cause error
@@ -96,14 +96,14 @@ func (m remark) String() string {
 // decision is the walk of the table for one message.
 type decision struct {
 	row int
-	// obstacles are the remarks of the ways that have declined, and merit is that of the one that serves.
+	// obstacles are the remarks of the ways that have declined, and reason is that of the one that serves.
 	obstacles []remark
-	merit     remark
+	reason    remark
 }
 
 // decline moves on to the next row.
 func (d *decision) decline(why remark) {
-	d.row, d.merit = d.row+1, remark{}
+	d.row, d.reason = d.row+1, remark{}
 	if why.what != "" && !slices.ContainsFunc(d.obstacles, func(m remark) bool { return m.what == why.what }) {
 		d.obstacles = append(d.obstacles, why)
 	}
@@ -116,10 +116,10 @@ func (d *decision) String() string {
 		obstacles = append(obstacles, m.String())
 	}
 	why := strings.Join(obstacles, ", and ")
-	if d.merit.what == "" || why == "" {
-		return d.merit.what + why
+	if d.reason.what == "" || why == "" {
+		return d.reason.what + why
 	}
-	return d.merit.what + ", as " + why
+	return d.reason.what + ", as " + why
 }
 
 // forced returns the route that the message must take, or Auto.
@@ -131,8 +131,8 @@ func (t *end) forced() Route {
 	return r.Forced
 }
 
-// bar returns why no way of a route can serve the message, or nothing.
-func (t *end) bar(route Route) string {
+// ruledOut returns why no way of a route can serve the message, or nothing.
+func (t *end) ruledOut(route Route) string {
 	switch forced := t.forced(); {
 	case forced != Auto && forced != route:
 		return IsForced
@@ -152,13 +152,13 @@ func (t *Recv) choose() error {
 	for d.row < len(table) {
 		var why remark
 		switch row := &table[d.row]; {
-		case row.exempt || t.bar(row.route) == "":
+		case row.exempt || t.ruledOut(row.route) == "":
 			t.way, why = row.receiver(t)
 		case t.forced() != Direct || row.route == Direct:
-			why.what = t.bar(row.route)
+			why.what = t.ruledOut(row.route)
 		}
 		if t.way != nil {
-			d.merit = why
+			d.reason = why
 			t.chosen()
 			return nil
 		}

@@ -22,7 +22,7 @@ type windowKind uint8
 const (
 	hostWindow windowKind = iota
 	deviceWindow
-	// wideWindow is for a message that fills it, between processes on one GPU. There each filling costs both a turn.
+	// wideWindow is for a message that fills it, between processes on one GPU. There each refill costs both of them a time slice.
 	wideWindow
 	// trialWindow is a tiny one on the device, which only shows whether CUDA IPC works.
 	trialWindow

@@ -15,17 +15,17 @@ import (
 // Register has the end of the world release the schedule, unless that has happened by then.
 func (s *Schedule) Register() {
 	e := s.Engine
-	e.holding = append(e.holding, s)
-	s.registered = len(e.holding)
+	e.registered = append(e.registered, s)
+	s.registered = len(e.registered)
 }
 
 func (s *Schedule) unregister() {
 	if s.registered == 0 {
 		return
 	}
-	e, last := s.Engine, len(s.Engine.holding)-1
-	e.holding[last].registered, e.holding[s.registered-1] = s.registered, e.holding[last]
-	e.holding[last], e.holding, s.registered = nil, e.holding[:last], 0
+	e, last := s.Engine, len(s.Engine.registered)-1
+	e.registered[last].registered, e.registered[s.registered-1] = s.registered, e.registered[last]
+	e.registered[last], e.registered, s.registered = nil, e.registered[:last], 0
 }
 
 // Renew lets a schedule that has been released, and holds nothing for queued work, hold things and run again. It needs no lock.
@@ -40,7 +40,7 @@ func (s *Schedule) Renew(stream *gpu.Stream) {
 func (s *Schedule) LetGo(cause error) error {
 	e := s.Engine
 	s.GaveUp = cause
-	for backoff := spin.Backoff(0); !s.lentBack() && e.Err() == nil; backoff.Pause() {
+	for backoff := spin.Backoff(0); !s.stepsLetGo() && e.Err() == nil; backoff.Pause() {
 		e.Advance()
 	}
 	err := s.Join()
@@ -52,7 +52,7 @@ func (s *Schedule) LetGo(cause error) error {
 	return err
 }
 
-func (s *Schedule) lentBack() bool {
+func (s *Schedule) stepsLetGo() bool {
 	free := true
 	for _, a := range s.active {
 		if b, ok := a.Step.(Borrower); ok && !b.LetGo() {
@@ -164,7 +164,7 @@ func (s *Schedule) Close(cause error) {
 	if s.closing != nil || s.released {
 		return
 	}
-	s.closing, s.stirred = cause, true
+	s.closing, s.stageDue = cause, true
 	for i := range s.stages {
 		g := &s.stages[i]
 		g.dropped = !s.open || g.sides&^s.posted != 0
@@ -195,7 +195,7 @@ func (s *Schedule) closeSteps() {
 // Detach stops all schedules from using the memory of other ranks.
 func (e *Engine) Detach() error {
 	errs := []error{e.Ctx.Settle()}
-	for _, s := range e.holding {
+	for _, s := range e.registered {
 		for i := range s.stages {
 			for _, step := range s.stages[i].steps {
 				if d, ok := step.(Detacher); ok {
@@ -210,8 +210,8 @@ func (e *Engine) Detach() error {
 // Free stops the engine and releases all schedules. Every rank has detached, so no kernel runs.
 func (e *Engine) Free() {
 	e.Stop(fault.Closed("communicator"))
-	for len(e.holding) > 0 {
-		e.holding[0].Release()
+	for len(e.registered) > 0 {
+		e.registered[0].Release()
 	}
 	e.Ctx.Reap()
 }

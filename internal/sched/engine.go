@@ -23,20 +23,20 @@ type Engine struct {
 	Pool *gpu.Pool
 	// Traffic counts all the rank's messages.
 	Traffic Traffic
-	// Gather is how long the GPU's unpacking waits for late peers, so that one launch serves them all.
-	Gather time.Duration
-	// Others, if not nil, advances the process's other engines. It is called without the lock.
-	Others func()
-	// Lend, if not nil, is called now and then in a wait, with the lock, for work that has no goroutine of its own.
-	Lend func()
+	// CoalesceFor is how long the GPU's unpacking waits for late peers, so that one launch serves them all.
+	CoalesceFor time.Duration
+	// AdvanceOthers, if not nil, advances the process's other engines. It is called without the lock.
+	AdvanceOthers func()
+	// OnWait, if not nil, is called now and then in a wait, with the lock, for work that has no goroutine of its own.
+	OnWait func()
 
-	// eager is the number of idle passes after which a waiter starts to yield, and
-	// patience that of the yields after which it parks, where it can.
-	eager, patience int
+	// spinPasses is the number of idle passes after which a waiter starts to yield, and
+	// yieldPasses that of the yields after which it parks, where it can.
+	spinPasses, yieldPasses int
 
 	mu           sync.Mutex
 	ready, spare []*Schedule
-	holding      []*Schedule // those that have something to release
+	registered   []*Schedule // those that the end of the world has to release
 	moved        bool
 	parked       int
 	unsent       map[int]*Line // of the steps whose packets for a peer have yet to leave
@@ -50,13 +50,13 @@ type Engine struct {
 func NewEngine(end *endpoint.Endpoint, ctx *gpu.Context, crowded bool) *Engine {
 	trace.Attach()
 	e := &Engine{
-		Endpoint: end, Ctx: ctx, Pool: gpu.NewPool(ctx), eager: 512, patience: 1000,
+		Endpoint: end, Ctx: ctx, Pool: gpu.NewPool(ctx), spinPasses: 512, yieldPasses: 1000,
 		unsent: map[int]*Line{}, changed: make(chan struct{}), alarm: time.NewTimer(0),
 	}
-	e.timer = time.AfterFunc(time.Hour, e.help)
+	e.timer = time.AfterFunc(time.Hour, e.progress)
 	e.timer.Stop()
 	if crowded {
-		e.eager, e.patience = 16, 4
+		e.spinPasses, e.yieldPasses = 16, 4
 	}
 	return e
 }
@@ -69,7 +69,7 @@ func (e *Engine) TryLock() bool { return e.mu.TryLock() }
 
 // Unlock releases the lock, and has parked waiters look again.
 func (e *Engine) Unlock() {
-	if !e.armed && e.wantsHelp() {
+	if !e.armed && e.needsProgress() {
 		e.arm()
 	}
 	e.unpark()
@@ -98,7 +98,7 @@ func (e *Engine) Run() {
 	e.ready, e.spare = e.spare[:0], nil
 	for i, s := range awake {
 		s.awake, awake[i] = false, nil
-		if e.behind && !s.mayRunBehind() {
+		if e.inBackground && !s.mayRunInBackground() {
 			s.Wake()
 		} else {
 			s.run()
@@ -127,7 +127,7 @@ const testPasses = 8
 
 // Test advances the rank and returns what done, called under the lock, then says.
 func (e *Engine) Test(done func() bool) (bool, error) {
-	e.others()
+	e.advanceOthers()
 	e.Lock()
 	defer e.Unlock()
 	for i := 0; i < testPasses && e.Advance(); i++ {
@@ -184,40 +184,40 @@ func (e *Engine) await(ctx context.Context, done func() bool) error {
 			return e.Err()
 		case ctx.Err() != nil:
 			return &Expiry{cause: Expired(ctx)}
-		case idle > e.eager || passes%clockEvery == 0:
+		case idle > e.spinPasses || passes%clockEvery == 0:
 			untilBeat = e.Heartbeat(spin.Now(), e.Busy())
-			if e.Lend != nil {
-				e.Lend()
+			if e.OnWait != nil {
+				e.OnWait()
 			}
 			if err := deadline.Check(); err != nil {
 				return &Expiry{cause: err}
 			}
 		}
-		if idle > e.eager+e.patience && !e.Busy() && e.Transport.Bell() != nil {
+		if idle > e.spinPasses+e.yieldPasses && !e.Busy() && e.Transport.Bell() != nil {
 			e.park(ctx, untilBeat)
 			continue
 		}
 		if idle == 0 {
 			e.unpark()
 		}
-		if idle <= e.eager && passes%unlockEvery != 0 {
+		if idle <= e.spinPasses && passes%unlockEvery != 0 {
 			if idle > 0 {
 				cache.Pause()
 			}
 			continue
 		}
 		e.mu.Unlock()
-		e.others()
-		if idle > e.eager {
+		e.advanceOthers()
+		if idle > e.spinPasses {
 			spin.Yield()
 		}
 		e.mu.Lock()
 	}
 }
 
-func (e *Engine) others() {
-	if e.Others != nil {
-		e.Others()
+func (e *Engine) advanceOthers() {
+	if e.AdvanceOthers != nil {
+		e.AdvanceOthers()
 	}
 }
 

@@ -71,7 +71,7 @@ func (m *Move) Poll() State {
 		if m.Class.Has(gpu.Pinned) && (!queue.Ready() || m.WithRecvs && !s.Out.Ready()) {
 			return Running
 		}
-		if m.WithRecvs && m.Class.Has(gpu.OnDevice) && !s.Gathered() {
+		if m.WithRecvs && m.Class.Has(gpu.OnDevice) && !s.Coalesced() {
 			return Running
 		}
 		m.moved = true

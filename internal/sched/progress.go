@@ -11,24 +11,24 @@ import (
 // path pays is a counter, and a test in Unlock. With nothing open, the timer is not set.
 
 const (
-	// neglect is how long open calls may go without a pass.
-	neglect = 3 * time.Millisecond
+	// progressAfter is how long open calls may go without a pass.
+	progressAfter = 3 * time.Millisecond
 	// linger is how long the goroutine goes on polling after something has moved. It does not
 	// yield meanwhile: on one core, a caller that computes would give the core back only after 10 ms.
 	linger = 500 * time.Microsecond
 )
 
-// background is an engine's state for that.
+// background is an engine's state for progress behind the caller.
 type background struct {
-	// MayCallMPI reports whether a goroutine of Ferry's may now. If it is nil, the engine has no progress behind the caller.
+	// MayCallMPI reports whether a goroutine of Ferry's may call MPI now. If it is nil, the engine makes no progress in the background.
 	MayCallMPI func() bool
 
 	timer        *time.Timer
 	armed        bool
 	passes, seen uint
 	waiters      int
-	behind       bool // this pass is
-	withoutMPI   bool // and must not call that
+	inBackground bool // the timer's goroutine is making this pass
+	withoutMPI   bool // and it must not call MPI
 }
 
 // WithoutMPI reports whether steps must leave MPI alone in this pass.
@@ -39,38 +39,38 @@ func (e *Engine) Passes() uint { return e.passes }
 
 func (e *Engine) arm() {
 	e.armed, e.seen = true, e.passes
-	e.timer.Reset(neglect)
+	e.timer.Reset(progressAfter)
 }
 
-func (e *Engine) wantsHelp() bool {
+func (e *Engine) needsProgress() bool {
 	return e.Calling() && e.MayCallMPI != nil && e.waiters == 0 && e.Err() == nil
 }
 
-// help runs when the timer fires. Whoever has the lock then will unlock it, but must not be kept waiting, so it only sets the timer again.
-func (e *Engine) help() {
+// progress runs when the timer fires. It never waits for the lock: if that is taken, it only sets the timer again.
+func (e *Engine) progress() {
 	if !e.mu.TryLock() {
-		e.timer.Reset(neglect)
+		e.timer.Reset(progressAfter)
 		return
 	}
 	switch {
-	case e.passes != e.seen || !e.wantsHelp():
+	case e.passes != e.seen || !e.needsProgress():
 	case e.Ctx != nil:
-		e.Ctx.Relaxed(e.advanceBehind)
+		e.Ctx.Relaxed(e.advanceInBackground)
 	default:
-		e.advanceBehind()
+		e.advanceInBackground()
 	}
 	e.armed = false
-	if e.wantsHelp() {
+	if e.needsProgress() {
 		e.arm()
 	}
 	e.mu.Unlock()
 }
 
-func (e *Engine) advanceBehind() {
+func (e *Engine) advanceInBackground() {
 	for until := time.Duration(0); ; {
-		e.behind, e.withoutMPI = true, !e.MayCallMPI()
+		e.inBackground, e.withoutMPI = true, !e.MayCallMPI()
 		moved := e.Advance()
-		e.behind, e.withoutMPI = false, false
+		e.inBackground, e.withoutMPI = false, false
 		now, passes := spin.Now(), e.passes
 		if moved {
 			until = now + linger
@@ -82,14 +82,14 @@ func (e *Engine) advanceBehind() {
 		e.mu.Unlock()
 		spin.YieldThread()
 		e.mu.Lock()
-		if passes != e.passes || !e.wantsHelp() {
+		if passes != e.passes || !e.needsProgress() {
 			return
 		}
 	}
 }
 
-// mayRunBehind reports whether the schedule can do without its caller in this pass.
-func (s *Schedule) mayRunBehind() bool {
+// mayRunInBackground reports whether the schedule can do without its caller in this pass.
+func (s *Schedule) mayRunInBackground() bool {
 	e := s.Engine
 	if s.Foreground || s.closing != nil && e.Ctx != nil { // which joins the caller's stream
 		return false
@@ -107,7 +107,7 @@ func (s *Schedule) mayRunBehind() bool {
 // mayUseStream reports whether work may go on the caller's stream: within one of the rank's own calls, and outside
 // a capture, during which a call on another stream may advance the rank. If not, it has the schedule run again.
 func (s *Schedule) mayUseStream() bool {
-	may := s.Engine.Ctx == nil || !s.Engine.behind && s.Stream.Uncaptured() == nil
+	may := s.Engine.Ctx == nil || !s.Engine.inBackground && s.Stream.Uncaptured() == nil
 	if !may {
 		s.Wake()
 	}

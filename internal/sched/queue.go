@@ -17,12 +17,12 @@ type Queue struct {
 	stream *gpu.Stream
 	batch  move.Batch
 	// prior is the caller's work that the views have to wait for. AfterPrior says that the
-	// stream does, and ordered that it also waits for the earlier stages.
+	// stream has been told to wait for it, and ordered the same of the earlier stages.
 	prior               *gpu.Fence
 	afterPrior, ordered bool
 	// fences holds those of the round, by mark from 1 on; one that has been reached may be nil.
 	fences   []*gpu.Fence
-	unfenced bool // there has been a launch since the last
+	unfenced bool // there has been a launch since the last fence
 	before   Mark // covers the earlier stages
 }
 
@@ -69,7 +69,7 @@ func (q *Queue) launch(b *move.Batch) {
 	if !q.ordered {
 		q.ordered = true
 		q.Await(q.other.Fence(q.other.before))
-		q.Await(s.foreign[:s.foreignBefore]...)
+		q.Await(s.readers[:s.readersBefore]...)
 	}
 	if q.open() && e.Check(b.Launch(q.stream, e.Pool)) {
 		q.unfenced, e.moved = true, true
@@ -141,7 +141,7 @@ func (q *Queue) Done(m Mark) bool {
 func (q *Queue) Ready() bool {
 	s := q.schedule
 	ready := s.reached(q.prior) && s.In.Done(s.In.before) && s.Out.Done(s.Out.before)
-	for _, f := range s.foreign[:s.foreignBefore] {
+	for _, f := range s.readers[:s.readersBefore] {
 		ready = ready && s.reached(f)
 	}
 	return ready
@@ -155,7 +155,7 @@ func (q *Queue) Prerequisites(fences []*gpu.Fence) []*gpu.Fence {
 			fences = append(fences, f.Retain())
 		}
 	}
-	for _, f := range s.foreign[:s.foreignBefore] {
+	for _, f := range s.readers[:s.readersBefore] {
 		fences = append(fences, f.Retain())
 	}
 	return fences
@@ -173,7 +173,7 @@ func (q *Queue) dropFences() {
 	q.prior, q.afterPrior, q.ordered, q.before = nil, false, true, 0
 }
 
-// reached reports whether a fence has been, and has the schedule polled again if not.
+// reached reports whether a fence has been reached, and has the schedule polled again if not.
 func (s *Schedule) reached(f *gpu.Fence) bool {
 	if f == nil {
 		return true
@@ -194,26 +194,26 @@ func (s *Schedule) Order() {
 		s.Out.fenceLaunches()
 	}
 	in, out := s.In.mark(), s.Out.mark()
-	more := s.foreignBefore < len(s.foreign)
+	more := s.readersBefore < len(s.readers)
 	s.In.ordered = s.In.ordered && !more && out == s.Out.before
 	s.Out.ordered = s.Out.ordered && !more && in == s.In.before
-	s.In.before, s.Out.before, s.foreignBefore = in, out, len(s.foreign)
+	s.In.before, s.Out.before, s.readersBefore = in, out, len(s.readers)
 }
 
-// Reading takes over the fence after another rank's kernel that reads the views.
-func (s *Schedule) Reading(f *gpu.Fence) { s.foreign = append(s.foreign, f) }
+// AddReader takes over the fence after another rank's kernel that reads the views.
+func (s *Schedule) AddReader(f *gpu.Fence) { s.readers = append(s.readers, f) }
 
 func (s *Schedule) dropFences() {
 	s.In.dropFences()
 	s.Out.dropFences()
-	s.foreign, s.foreignBefore = gpu.ReleaseAll(s.foreign), 0
+	s.readers, s.readersBefore = gpu.ReleaseAll(s.readers), 0
 }
 
 // kernels visits the fences after all kernels that may still use the views.
 func (s *Schedule) kernels(visit func(*gpu.Fence)) {
 	visit(s.In.tail())
 	visit(s.Out.tail())
-	for _, f := range s.foreign {
+	for _, f := range s.readers {
 		visit(f)
 	}
 }

@@ -149,7 +149,7 @@ func TestHoldsAreReleasedOnceAndOnlyAfterTheKernels(t *testing.T) {
 		"of the queue In":  func(r *gpuRank, dst, src move.Path) { r.Then(copying(dst, src, onDevice, false)) },
 		"of the queue Out": func(r *gpuRank, dst, src move.Path) { r.Then(copying(dst, src, onDevice, true)) },
 		"of another rank": func(r *gpuRank, dst, src move.Path) {
-			r.Then(sched.Func(func() { r.Reading(r.queueCopy(dst, src).Retain()) }))
+			r.Then(sched.Func(func() { r.AddReader(r.queueCopy(dst, src).Retain()) }))
 		},
 		"up to a fence": func(r *gpuRank, dst, src move.Path) { r.KeepUntil(r.queueCopy(dst, src)) },
 	} {

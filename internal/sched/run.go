@@ -32,7 +32,7 @@ func (s *Schedule) Post(sides Sides, prior *gpu.Fence) {
 		s.sending.Begin(trace.Send)
 	}
 	s.posted |= sides
-	s.stirred = true
+	s.stageDue = true
 	s.run()
 }
 
@@ -48,7 +48,7 @@ func (s *Schedule) Wake() (alone bool) {
 // Posted returns the sides of the latest round that have been posted.
 func (s *Schedule) Posted() Sides { return s.posted }
 
-// Ended reports whether sides of the round have.
+// Ended reports whether the given sides of the round have ended.
 func (s *Schedule) Ended(sides Sides) bool {
 	if !s.open || sides == Both {
 		return !s.open
@@ -70,12 +70,12 @@ func (s *Schedule) Ended(sides Sides) bool {
 func (s *Schedule) run() {
 	e := s.Engine
 	for s.open && e.Err() == nil {
-		if s.stirred {
+		if s.stageDue {
 			s.startStages()
 		}
 		s.fenced = false
 		s.pollSteps()
-		if s.stirred { // what the next stage queues then shares the fence
+		if s.stageDue { // what the next stage queues then shares the fence
 			continue
 		}
 		if e.Ctx != nil {
@@ -118,7 +118,7 @@ func (s *Schedule) startStages() {
 			s.first++
 		}
 	}
-	s.stirred = false
+	s.stageDue = false
 }
 
 func (s *Schedule) issued(stages []int) bool {
@@ -148,7 +148,7 @@ func (s *Schedule) start(i int) {
 }
 
 func (s *Schedule) pollSteps() {
-	s.gathering = undecided
+	s.coalescing = undecided
 	s.Engine.Looks += len(s.active)
 	left := 0
 	for i := range s.active {
@@ -160,7 +160,7 @@ func (s *Schedule) pollSteps() {
 		if state != Running && !a.issued {
 			g := &s.stages[a.stage]
 			g.unissued--
-			a.issued, s.stirred = true, s.stirred || g.unissued == 0 && s.first < len(s.stages)
+			a.issued, s.stageDue = true, s.stageDue || g.unissued == 0 && s.first < len(s.stages)
 		}
 		if state == Ended {
 			s.Engine.moved = true
@@ -174,28 +174,28 @@ func (s *Schedule) pollSteps() {
 	s.active = s.active[:left]
 }
 
-// gathering is what a pass has decided about late peers.
-type gathering uint8
+// coalescing is what a pass has decided about late peers.
+type coalescing uint8
 
 const (
-	undecided gathering = iota
-	gathered
+	undecided coalescing = iota
+	coalesced
 	waiting
 )
 
-// Gathered reports whether the GPU should unpack what has come, or wait a little for the
+// Coalesced reports whether the GPU should unpack what has come, or wait a little for the
 // steps that are late. The wait must end, because one of their peers may be waiting for this launch.
-func (s *Schedule) Gathered() bool {
-	if s.gathering == undecided {
-		s.gathering = gathered
-		if s.Engine.Gather > 0 && s.anyLate() && s.mayWait(spin.Now()) {
-			s.gathering = waiting
+func (s *Schedule) Coalesced() bool {
+	if s.coalescing == undecided {
+		s.coalescing = coalesced
+		if s.Engine.CoalesceFor > 0 && s.anyLate() && s.mayWait(spin.Now()) {
+			s.coalescing = waiting
 			s.Wake()
 		} else {
-			s.gatherUntil = 0
+			s.coalesceUntil = 0
 		}
 	}
-	return s.gathering == gathered
+	return s.coalescing == coalesced
 }
 
 func (s *Schedule) anyLate() bool {
@@ -208,8 +208,8 @@ func (s *Schedule) anyLate() bool {
 }
 
 func (s *Schedule) mayWait(now time.Duration) bool {
-	if s.gatherUntil == 0 {
-		s.gatherUntil = now + s.Engine.Gather
+	if s.coalesceUntil == 0 {
+		s.coalesceUntil = now + s.Engine.CoalesceFor
 	}
-	return now < s.gatherUntil
+	return now < s.coalesceUntil
 }

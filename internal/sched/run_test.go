@@ -184,7 +184,7 @@ func (g *gatherer) Start(s *sched.Schedule) sched.State {
 }
 
 func (g *gatherer) Poll() sched.State {
-	g.ended = g.s.Gathered()
+	g.ended = g.s.Coalesced()
 	if g.ended {
 		return sched.Ended
 	}
@@ -194,7 +194,7 @@ func (g *gatherer) Poll() sched.State {
 func gathering(t *testing.T, patience time.Duration) (*rank, *gatherer, *step) {
 	r, g := onHost(), new(gatherer)
 	straggler := r.step("", sched.Running)
-	r.Engine.Gather, straggler.late = patience, true
+	r.Engine.CoalesceFor, straggler.late = patience, true
 	r.Then(g, straggler)
 	r.open(t, sched.Both, nil)
 	return r, g, straggler

@@ -8,7 +8,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/trace"
 )
 
-// Sides is a set of the two sides of a round, which can be posted and waited for apart.
+// Sides is a set of the two sides of a round, its receives and its sends, which can be posted and waited for apart.
 type Sides uint8
 
 // The sides.
@@ -42,30 +42,30 @@ type Schedule struct {
 	stages []stage
 	later  int // the number of calls of Later that have yet to run
 
-	open    bool // a round is
-	posted  Sides
-	first   int  // all stages before this have started
-	stirred bool // so a stage may be due
-	fenced  bool // a queue has a new fence, which steps may be waiting for
-	active  []activity
-	awake   bool
-	sending trace.Span
+	open     bool // a round has begun and not ended
+	posted   Sides
+	first    int  // all stages before this have started
+	stageDue bool // a stage may have become ready to start
+	fenced   bool // a queue has a new fence, which steps may be waiting for
+	active   []activity
+	awake    bool
+	sending  trace.Span
 
-	// foreign are other ranks' kernels that read the views, of which later stages wait for the first few.
-	foreign       []*gpu.Fence
-	foreignBefore int
-	gathering     gathering
-	gatherUntil   time.Duration
+	// readers are other ranks' kernels that read the views, of which later stages wait for the first readersBefore.
+	readers       []*gpu.Fence
+	readersBefore int
+	coalescing    coalescing
+	coalesceUntil time.Duration
 
 	closing                 error
-	registered              int // its place among the engine's holding, from 1
+	registered              int // its place in the engine's registered, from 1
 	released, viewsReleased bool
 	last                    lastFences
 }
 
 type stage struct {
 	steps []Step
-	sides Sides // that must be posted, and that it counts for
+	sides Sides // which must be posted before it starts, and do not end before it does
 	after []int
 	// unissued counts the steps that later stages wait for.
 	unissued         int

@@ -35,7 +35,7 @@ type (
 	// called until it reports that the memory is free, in the order of the queue.
 	Borrower interface{ LetGo() bool }
 
-	// Straggler is a step that knows whether its data is worth waiting for: see Schedule.Gathered.
+	// Straggler is a step that knows whether its data is worth waiting for: see Schedule.Coalesced.
 	Straggler interface{ Late() bool }
 
 	// Closer is a step that keeps something between rounds. Close is called until it reports true.

@@ -9,7 +9,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/gpu"
 )
 
-// replay is the rounds that a graph of Ferry's has on a stream, and its first cue.
+// replay is the rounds that a graph of Ferry's has on a stream. It is also the graph's first gpu.Cue: host work between its pieces.
 //
 // The only rank of a process captures its rounds like any kernel, and the cue counts them. Other ranks have to
 // meet. So their graphs are cut at each call of a task, and joined into one when they first meet with them.
@@ -31,7 +31,7 @@ type call struct {
 	part Part
 }
 
-// capture needs the stream's calls.
+// capture adds a part of a round to a graph of Ferry's that is being captured. It needs the stream's callMu.
 func (m *member) capture(ctx context.Context, part Part, in capture) error {
 	s, g := m.stream, in.own
 	if err := m.refusal(in); err != nil {
@@ -63,8 +63,8 @@ func (m *member) capture(ctx context.Context, part Part, in capture) error {
 
 // Captured implements gpu.Watcher.
 func (s *stream) Captured(g *gpu.Graph) (err error) {
-	s.calls.Lock()
-	defer s.calls.Unlock()
+	s.callMu.Lock()
+	defer s.callMu.Unlock()
 	s.recording = nil
 	for len(s.open) > 0 && s.open[0].startedIn.own == g {
 		s.open[0].forget()
@@ -77,8 +77,8 @@ var errOpen = fault.Invalid("a round on this stream has been started: call its E
 
 // Play implements gpu.Cue.
 func (r *replay) Play(ctx context.Context) error {
-	r.s.calls.Lock()
-	defer r.s.calls.Unlock()
+	r.s.callMu.Lock()
+	defer r.s.callMu.Unlock()
 	r.playing = false
 	if len(r.s.open) > 0 {
 		return errOpen
@@ -98,8 +98,8 @@ func (r *replay) Play(ctx context.Context) error {
 // Missed implements gpu.Cue. The rank is now somewhere within the graph, and its peers cannot know where.
 func (r *replay) Missed(cause error) {
 	s := r.s
-	s.calls.Lock()
-	defer s.calls.Unlock()
+	s.callMu.Lock()
+	defer s.callMu.Unlock()
 	for r.playing && len(s.open) > 0 {
 		_ = s.open[0].abandon() // the cause says more
 	}
@@ -113,14 +113,14 @@ func (r *replay) Missed(cause error) {
 	default:
 		s.abort(cause)
 	}
-	_ = s.tell()
+	_ = s.takeFailure()
 }
 
 // Play implements gpu.Cue.
 func (c call) Play(ctx context.Context) error {
 	s := c.m.stream
-	s.calls.Lock()
-	defer s.calls.Unlock()
+	s.callMu.Lock()
+	defer s.callMu.Unlock()
 	if c.part != Wait {
 		if err := s.Pace(ctx); err != nil {
 			return err
@@ -134,8 +134,8 @@ func (call) Missed(error) {}
 
 // launchJointly goes with the whole graph to the meeting of the first task that has one.
 func (r *replay) launchJointly(ctx context.Context, first *member) (bool, error) {
-	r.s.calls.Lock()
-	defer r.s.calls.Unlock()
+	r.s.callMu.Lock()
+	defer r.s.callMu.Unlock()
 	if len(r.s.open) > 0 {
 		return false, errOpen
 	}

@@ -43,7 +43,7 @@ type link struct {
 	order   *order
 	ordered uint64
 	// seen is where the peer's stream was at the last check of crossings, and begun where this one was.
-	seen   sighting
+	seen   sample
 	begun  round
 	notice heard
 	// traffic is the proxy's, and quiet says that it has finished with the link.
@@ -276,7 +276,7 @@ func (l *link) prepare() (t terms, err error) {
 	if l.proxied {
 		p, err := r.proxy()
 		if err == nil && !l.byNCCL && len(l.messages) > 0 {
-			err = p.threadless
+			err = p.noThread
 		}
 		if err != nil {
 			return t, fmt.Errorf("the task has messages with rank %d, and %s: %w", l.rank, l.reason, err)

@@ -218,7 +218,7 @@ func (t *meeting) compile() error {
 	for _, team := range t.teams {
 		for _, other := range t.teams {
 			if other.leader().stream.Context().Same(team.leader().stream.Context()) {
-				team.rivals++
+				team.inContext++
 			}
 		}
 		if err := team.compile(); err != nil {
@@ -272,7 +272,7 @@ func (m *member) finishMaking(excuse, err error) {
 	m.page.write(&m.report)
 	if len(m.links) > 0 {
 		r.watch()
-		r.proxied.Load().add(m)
+		r.startedProxy.Load().add(m)
 	}
 	r.mu.Unlock()
 	if err != nil {

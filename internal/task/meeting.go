@@ -68,7 +68,7 @@ func (m *member) meet(ctx context.Context, on *gpu.Stream, graph *replay) (done 
 	}
 	last, err := m.arrive()
 	if last {
-		m.meeting.hold(m)
+		m.meeting.launchAll(m)
 	}
 	if err == nil {
 		err = m.await(ctx)
@@ -85,23 +85,23 @@ func (m *member) meet(ctx context.Context, on *gpu.Stream, graph *replay) (done 
 func (m *member) arrive() (last bool, err error) {
 	m.rank.mu.Lock()
 	defer m.rank.mu.Unlock()
-	if err := m.vet(); err != nil {
+	if err := m.checkNextRound(); err != nil {
 		return false, err
 	}
-	m.sit()
+	m.checkIn()
 	last = m.meeting.present == len(m.meeting.members)
 	for i := 0; last && i < len(m.meeting.members); i++ {
-		m.meeting.members[i].rise()
+		m.meeting.members[i].checkOut()
 	}
 	return last, nil
 }
 
-func (m *member) sit() {
+func (m *member) checkIn() {
 	m.seat.present, m.rank.seated = true, append(m.rank.seated, m)
 	m.meeting.present++
 }
 
-func (m *member) rise() {
+func (m *member) checkOut() {
 	m.seat.present, m.rank.seated = false, slices.DeleteFunc(m.rank.seated, func(other *member) bool { return other == m })
 	m.meeting.present--
 }
@@ -142,17 +142,17 @@ func (m *member) leaveIfHopeless(expired error) error {
 		return nil
 	}
 	if other, missed := m.meeting.awaits(m.rank, map[*meeting]bool{}); other != nil {
-		err := m.rank.disorder(other.Router.Rank)
+		err := m.rank.orderMismatch(other.Router.Rank)
 		m.stream.fail(err)
 		missed.stream.fail(err)
 	}
-	err := m.vet()
+	err := m.checkNextRound()
 	if err == nil && expired != nil {
 		absent := m.meeting.members[slices.IndexFunc(m.meeting.members, func(mate *member) bool { return !mate.seat.present })]
 		err = fmt.Errorf("waiting for rank %d: %w", absent.comm.Rank(), expired)
 	}
 	if err != nil {
-		m.rise()
+		m.checkOut()
 	}
 	return err
 }
@@ -179,8 +179,8 @@ func (t *meeting) awaits(r *Rank, seen map[*meeting]bool) (other *Rank, missed *
 	return nil, nil
 }
 
-// hold launches for all members, which have come and are waiting.
-func (t *meeting) hold(by *member) {
+// launchAll launches for all members, which have come and are waiting.
+func (t *meeting) launchAll(by *member) {
 	first := t.members[0]
 	rounds := t.members
 	var (
@@ -250,7 +250,7 @@ func (t *meeting) sendGraphsAway() {
 	defer p.mu.Unlock()
 	for _, m := range t.members {
 		if m.seat.graph == nil {
-			m.sit()
+			m.checkIn()
 		} else {
 			m.seat.outcome.Store(apart)
 		}

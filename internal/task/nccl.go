@@ -163,7 +163,7 @@ func (s *stream) hasRoomForTransfers() bool {
 // lostGrace is how long a round has to end, on what has arrived already, once a peer has aborted NCCL.
 const lostGrace = 250 * time.Millisecond
 
-// starved reports whether that has passed. It needs the lock.
+// starved reports whether a round has waited that long for such a peer. It needs the lock.
 func (l *link) starved() bool {
 	if !l.heard.Lost || !l.m.awaitsNCCL() {
 		return false
@@ -172,8 +172,8 @@ func (l *link) starved() bool {
 	return spin.Now()-l.lostAt > lostGrace
 }
 
-// explanation is how long notices have to say why NCCL has failed, before its own words are used.
-const explanation = 600 * time.Millisecond
+// noticeGrace is how long notices have to say why NCCL has failed, before its own words are used.
+const noticeGrace = 600 * time.Millisecond
 
 // checkNCCL aborts the stream of a member whose communicator has failed. It needs the lock.
 func (m *member) checkNCCL() {
@@ -185,7 +185,7 @@ func (m *member) checkNCCL() {
 		return
 	}
 	m.failedAt = cmp.Or(m.failedAt, spin.Now())
-	if m.nccl.Err() != nil || spin.Now()-m.failedAt > explanation {
+	if m.nccl.Err() != nil || spin.Now()-m.failedAt > noticeGrace {
 		m.stream.abort(m.rank.blameSelf(fault.New(fault.ErrAborted, "%w", err)))
 	}
 }

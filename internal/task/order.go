@@ -76,7 +76,7 @@ func (m *member) dropOrder() {
 	}
 }
 
-func (r *Rank) disorder(peer int) error {
+func (r *Rank) orderMismatch(peer int) error {
 	return fault.At(peer, fault.New(fault.ErrMismatch, "it and rank %d queue their tasks in different orders", r.Router.Rank))
 }
 
@@ -84,7 +84,7 @@ func (r *Rank) disorder(peer int) error {
 func (r *Rank) abortAllWith(peer int) {
 	for _, m := range r.members {
 		if m.running() && m.linkWith(peer) != nil {
-			m.stream.abort(r.disorder(peer))
+			m.stream.abort(r.orderMismatch(peer))
 		}
 	}
 }
@@ -92,8 +92,8 @@ func (r *Rank) abortAllWith(peer int) {
 // The host cannot count the rounds of foreign graphs, but kernels tell it which have begun. Two ranks that keep one
 // order, each on one stream, are never both ahead of the other. If they are, their streams wait for each other for ever.
 
-// sighting is the round that a stream had begun at some time, on a clock of the rank that saw it.
-type sighting struct {
+// sample is the round that a stream had begun at some time, on a clock of the rank that saw it.
+type sample struct {
 	round round
 	clock uint64
 }
@@ -107,7 +107,7 @@ type crossing struct {
 
 // checkCrossings is for the links whose order is no longer kept. The clock is positive, and later at each call.
 func (r *Rank) checkCrossings(clock uint64) {
-	// Each side's lead must have been seen before its lag. These hold the latest sighting of the peer's lag, and the earliest of its lead.
+	// Each side's lead must have been seen before its lag. These hold the latest sample of the peer's lag, and the earliest of its lead.
 	lags, leads := map[crossing]uint64{}, map[crossing]uint64{}
 	for _, m := range r.members {
 		for i := 0; m.running() && m.alone() && m.team.linked && i < len(m.links); i++ {
@@ -118,7 +118,7 @@ func (r *Rank) checkCrossings(clock uint64) {
 			mine, key := m.team.begun(), crossing{m.stream, l.world, l.theirs.Stream}
 			before, was := l.seen, l.begun
 			if !l.proxied {
-				l.seen = sighting{round(l.page.status().begun.Load()), clock}
+				l.seen = sample{round(l.page.status().begun.Load()), clock}
 			} else {
 				l.seen, before = l.notice.begun, l.notice.earlier
 			}

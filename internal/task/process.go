@@ -7,6 +7,8 @@
 //
 // Rounds have numbers. A rank that will queue no more publishes its final one, and a peer whose stream has
 // begun a later round aborts: a store to pinned memory ends all its waits, and its kernels do nothing more.
+//
+// A member is one rank's part of one task. In this package "the lock" is Process.mu, never the engine's.
 package task
 
 import (
@@ -36,7 +38,7 @@ type Process struct {
 type Config struct {
 	Router *route.Router
 	Shared shm.Source
-	// Transport makes the one for the proxy. Thread says why no goroutine of its own may use that.
+	// Transport makes the proxy's transport. Thread returns why the proxy may not have a goroutine of its own, or nil.
 	Transport func() (transport.Transport, error)
 	Thread    func() error
 	// Flags has ranks of one context wait for each other in their kernels, as if each had a GPU.
@@ -54,14 +56,14 @@ type Rank struct {
 	ending  atomic.Int32
 	seated  []*member // those that are waiting in a meeting
 	orders  map[int]*order
-	// tidying keeps apart those who release members, and is held across calls of CUDA.
-	tidying sync.Mutex
+	// tidyMu keeps apart those who release members, and is held across calls of CUDA.
+	tidyMu sync.Mutex
 
 	// onHost has the tasks of the CPU keep one order.
 	onHost endpoint.Channel
 	proxy  func() (*proxy, error)
-	// proxied is that proxy, once there is one.
-	proxied atomic.Pointer[proxy]
+	// startedProxy is what proxy has returned, or nil before that is called.
+	startedProxy atomic.Pointer[proxy]
 }
 
 // Join adds a rank. All do so before the first makes a task.

@@ -21,22 +21,22 @@ type proxy struct {
 	transport.Transport
 	rank *Rank
 	bell chan struct{}
-	// threadless is why it has no goroutine, or nil. Then lent keeps apart the calls that run it.
-	threadless error
-	lent       sync.Mutex
+	// noThread is why it has no goroutine, or nil. Then inline keeps apart the calls that run it.
+	noThread error
+	inline   sync.Mutex
 	// stale says that some report has changed.
 	stale atomic.Bool
 
 	// The lock guards these. Done is closed when the goroutine ends, and is nil before the first.
-	links        []*link
-	done         chan struct{}
-	running      bool
-	quit         bool
-	err          error // why it has had to
-	lastTag      int
-	freeTags     []int
-	sightings    int // that are due
-	nextSighting time.Duration
+	links      []*link
+	done       chan struct{}
+	running    bool
+	quit       bool
+	err        error // the failure that has made it quit
+	lastTag    int
+	freeTags   []int
+	samples    int // the samples that are still to be sent
+	nextSample time.Duration
 }
 
 // notice is the start of a packet between proxies. The counts of the sender's transfers follow, and then the cause of a stop.
@@ -52,12 +52,12 @@ func (r *Rank) newProxy() (*proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &proxy{Transport: t, rank: r, threadless: r.Thread(), bell: make(chan struct{}, 1)}
-	r.proxied.Store(p)
-	if e := r.Router.Engine; p.threadless != nil {
+	p := &proxy{Transport: t, rank: r, noThread: r.Thread(), bell: make(chan struct{}, 1)}
+	r.startedProxy.Store(p)
+	if e := r.Router.Engine; p.noThread != nil {
 		e.Lock()
 		defer e.Unlock()
-		e.Lend = p.lend
+		e.OnWait = p.runInline
 	}
 	return p, nil
 }
@@ -89,7 +89,7 @@ func (p *proxy) add(m *member) {
 		p.links = append(p.links, l)
 		p.stale.Store(true)
 		p.wake()
-		if p.threadless != nil {
+		if p.noThread != nil {
 			p.running = true
 		} else if !p.running {
 			p.running, p.done = true, make(chan struct{})
@@ -113,8 +113,8 @@ func (p *proxy) takeTag() (int, error) {
 	return p.lastTag - 1, nil
 }
 
-// patience is how long a proxy spins for a round that does not move, before it sleeps between polls.
-const patience = 100 * time.Millisecond
+// spinFor is how long a proxy spins for a round that does not move, before it sleeps between polls.
+const spinFor = 100 * time.Millisecond
 
 func (p *proxy) run(done chan struct{}) {
 	defer close(done)
@@ -142,7 +142,7 @@ func (p *proxy) run(done chan struct{}) {
 		switch {
 		case moved:
 			continue
-		case expecting && now-lastActive < patience:
+		case expecting && now-lastActive < spinFor:
 			spin.Yield()
 			continue
 		case expecting:
@@ -158,12 +158,12 @@ func (p *proxy) run(done chan struct{}) {
 	}
 }
 
-// lend runs a proxy, which may be nil, as far as it goes, unless it has a goroutine of its own. It needs the lock free.
-func (p *proxy) lend() {
-	if p == nil || p.threadless == nil || !p.lent.TryLock() {
+// runInline runs a proxy, which may be nil, as far as it goes, unless it has a goroutine of its own. It needs the lock free.
+func (p *proxy) runInline() {
+	if p == nil || p.noThread == nil || !p.inline.TryLock() {
 		return
 	}
-	defer p.lent.Unlock()
+	defer p.inline.Unlock()
 	for moved := true; moved; {
 		links := p.refresh(nil)
 		if len(links) == 0 {
@@ -190,7 +190,7 @@ func (p *proxy) refresh(links []*link) []*link {
 		}
 		return l.quiet
 	})
-	p.sight()
+	p.sampleStreams()
 	p.running = len(p.links) > 0 && !p.quit
 	if !p.running {
 		return nil
@@ -198,24 +198,24 @@ func (p *proxy) refresh(links []*link) []*link {
 	return append(links, p.links...)
 }
 
-// sight has the links whose order is no longer kept tell where their streams are: all of them, twice, after any has moved.
-func (p *proxy) sight() {
+// sampleStreams has the links whose order is no longer kept tell where their streams are: all of them, twice, after any has moved.
+func (p *proxy) sampleStreams() {
 	now, untracked := spin.Now(), func(l *link) bool { return l.order != nil && l.order.hashes == nil && l.m.running() && l.m.team.linked }
-	if now < p.nextSighting {
+	if now < p.nextSample {
 		return
 	}
-	p.nextSighting = now + pulseEvery*tick/2
+	p.nextSample = now + heartbeatTicks*tick/2
 	for _, l := range p.links {
 		if untracked(l) && l.traffic.begun.round != l.m.team.begun() {
-			p.sightings = 2
+			p.samples = 2
 		}
 	}
 	for _, l := range p.links {
-		if untracked(l) && p.sightings > 0 {
-			l.traffic.begun = sighting{l.m.team.begun(), uint64(now)}
+		if untracked(l) && p.samples > 0 {
+			l.traffic.begun = sample{l.m.team.begun(), uint64(now)}
 		}
 	}
-	p.sightings = max(0, p.sightings-1)
+	p.samples = max(0, p.samples-1)
 }
 
 func (p *proxy) poll(links []*link) (moved, expecting bool, err error) {
@@ -273,7 +273,7 @@ func (m *member) file(packet *transport.Packet) {
 	}
 	l.notice.open, l.notice.last, l.notice.sent = true, n.last, nil
 	if n.clock != 0 {
-		l.notice.begun, l.notice.earlier = sighting{n.begun, n.clock}, l.notice.begun
+		l.notice.begun, l.notice.earlier = sample{n.begun, n.clock}, l.notice.begun
 	}
 	for range l.traffic.recvs {
 		var sent uint64

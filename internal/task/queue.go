@@ -10,7 +10,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/ncclcomm"
 )
 
-// All of this needs the stream's calls. A stream's rounds run one after another, in the order of their
+// All of this needs the stream's callMu. A stream's rounds run one after another, in the order of their
 // starts, which is the same on all ranks: on the stream itself or, while one is open, on its side stream.
 
 // capture says who is capturing a stream. The zero value is nobody.
@@ -181,7 +181,7 @@ func (m *member) keepForForeign(on *gpu.Stream) error {
 	m.foreign = append(m.foreign, gone)
 	m.replayed.Store(true)
 	m.dropOrder()
-	m.rank.proxied.Load().wake()
+	m.rank.startedProxy.Load().wake()
 	return nil
 }
 
@@ -190,7 +190,7 @@ func (r *Rank) admit(rounds ...*member) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range rounds {
-		if err := m.vet(); err != nil {
+		if err := m.checkNextRound(); err != nil {
 			return err
 		}
 	}
@@ -200,21 +200,21 @@ func (r *Rank) admit(rounds ...*member) error {
 	return nil
 }
 
-// refusal is vet for a caller without the lock. A round that is only captured may never be asked for, so it need not be able to come.
+// refusal is checkNextRound for a caller without the lock. A round that is only captured may never be asked for, so it need not be able to come.
 func (m *member) refusal(in capture) error {
 	m.rank.mu.Lock()
 	defer m.rank.mu.Unlock()
 	if in != (capture{}) && !m.report.Stopped {
 		return nil
 	}
-	return m.vet()
+	return m.checkNextRound()
 }
 
-// vet returns why the member's next round can never come, which fails its stream.
-func (m *member) vet() error {
+// checkNextRound returns why the member's next round can never come, which fails its stream.
+func (m *member) checkNextRound() error {
 	s := m.stream
 	if s.err == nil && m.stage == live {
-		m.look(m.lastQueued() + 1)
+		m.checkPeers(m.lastQueued() + 1)
 		if stopped := m.meeting.stopped; stopped != nil && !m.report.Stopped {
 			s.fail(stopped)
 		}
@@ -222,7 +222,7 @@ func (m *member) vet() error {
 	if s.err == nil && m.report.Stopped {
 		return m.report.cause
 	}
-	return s.tell()
+	return s.takeFailure()
 }
 
 func (m *member) count() {
@@ -231,7 +231,7 @@ func (m *member) count() {
 		l.note(m.id)
 	}
 	if m.team.proxied {
-		m.rank.proxied.Load().wake()
+		m.rank.startedProxy.Load().wake()
 	}
 }
 
@@ -242,7 +242,7 @@ func (m *member) check(err error) error {
 		m.rank.mu.Lock()
 		defer m.rank.mu.Unlock()
 		m.stream.abort(m.rank.blameSelf(err))
-		_ = m.stream.tell()
+		_ = m.stream.takeFailure()
 	}
 	return err
 }

@@ -42,8 +42,8 @@ func (m *member) drop() {
 
 // Tidy implements group.Tasks. Its errors are those of a dead context, which every other call reports.
 func (r *Rank) Tidy() {
-	r.proxied.Load().lend()
-	if r.ending.Load() == 0 || !r.tidying.TryLock() {
+	r.startedProxy.Load().runInline()
+	if r.ending.Load() == 0 || !r.tidyMu.TryLock() {
 		return
 	}
 	var comms []*member
@@ -52,7 +52,7 @@ func (r *Rank) Tidy() {
 			comms = append(comms, m)
 		}
 	}
-	r.tidying.Unlock()
+	r.tidyMu.Unlock()
 	for _, m := range comms { // the last of them may end the world
 		_ = m.closeComms()
 	}
@@ -84,7 +84,7 @@ func (m *member) tidy() (closing bool, err error) {
 	if done, err := m.tail.Done(); !done && err == nil {
 		return closing, nil
 	}
-	if m.page.segment != nil && r.ending.Load() <= mostEnding && r.awaitsPeers() {
+	if m.page.segment != nil && r.ending.Load() <= maxEnding && r.awaitsPeers() {
 		return closing, nil
 	}
 	if err := m.unmap(); err != nil || !s.Context().Unmapped() {
@@ -97,8 +97,8 @@ func (m *member) tidy() (closing bool, err error) {
 	return closing, m.release()
 }
 
-// mostEnding is how many members may put off their unmapping. That waits for the whole device, and so for the peers of other tasks.
-const mostEnding = 16
+// maxEnding is how many members may put off their unmapping. That waits for the whole device, and so for the peers of other tasks.
+const maxEnding = 16
 
 // awaitsPeers reports whether some stream may be waiting for another process.
 func (r *Rank) awaitsPeers() bool {
@@ -134,7 +134,7 @@ func (m *member) moveTo(next stage) {
 	m.rank.mu.Lock()
 	defer m.rank.mu.Unlock()
 	if next == drained { // the last chance to find that one of its rounds was bad
-		m.look(m.lastQueued())
+		m.checkPeers(m.lastQueued())
 	}
 	m.stage = max(m.stage, next)
 	if next == detached {
@@ -216,7 +216,7 @@ func (r *Rank) Leave(failure error) {
 		cause = fault.New(fault.ErrAborted, "it has failed: %v", failure)
 	}
 	cause = r.blameSelf(cause)
-	defer r.proxied.Load().lend()
+	defer r.startedProxy.Load().runInline()
 	if failure == nil {
 		for _, m := range r.all() {
 			m.outlastForeign()
@@ -252,8 +252,8 @@ func (r *Rank) Detach() error {
 	if len(all) == 0 {
 		return nil
 	}
-	r.tidying.Lock()
-	defer r.tidying.Unlock()
+	r.tidyMu.Lock()
+	defer r.tidyMu.Unlock()
 	errs := []error{r.Router.Ctx.Settle()}
 	for _, m := range all {
 		if errs[0] != nil {
@@ -263,9 +263,9 @@ func (r *Rank) Detach() error {
 		errs = append(errs, m.unmap())
 		m.moveTo(detached)
 	}
-	if p := r.proxied.Load(); p != nil {
+	if p := r.startedProxy.Load(); p != nil {
 		errs = append(errs, gpu.Poll(context.Background(), func() (bool, error) {
-			p.lend()
+			p.runInline()
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			return !p.running, nil
@@ -276,9 +276,9 @@ func (r *Rank) Detach() error {
 
 // Free implements group.Tasks.
 func (r *Rank) Free() error {
-	r.tidying.Lock()
-	defer r.tidying.Unlock()
-	errs := []error{r.proxied.Swap(nil).close()}
+	r.tidyMu.Lock()
+	defer r.tidyMu.Unlock()
+	errs := []error{r.startedProxy.Swap(nil).close()}
 	for _, m := range r.all() {
 		errs = append(errs, m.release())
 	}

@@ -25,8 +25,8 @@ type stream struct {
 	abortWord, failedWord gpu.Addr
 	own                   sched.Holds
 
-	// calls keeps the user's calls apart. It guards the next group of fields, and is held across calls of CUDA.
-	calls sync.Mutex
+	// callMu keeps the user's calls apart. It guards the next group of fields, and is held across calls of CUDA.
+	callMu sync.Mutex
 	// open holds the tasks whose rounds have been started and not waited for, and unlaunched those of them that await a meeting.
 	open, unlaunched []*member
 	recording        *replay // for the graph that is being captured
@@ -56,7 +56,7 @@ func (r *Rank) streamOf(on *gpu.Stream, m *member) (*stream, error) {
 				s.members = append(s.members, m)
 				m.stream, r.members[m.id] = s, m
 			}
-			_ = s.tell()
+			_ = s.takeFailure()
 			r.mu.Unlock()
 			return s, errors.Join(err, fresh.free())
 		}
@@ -96,7 +96,7 @@ func (s *stream) allocate() error {
 	return cmp.Or(c.Launch(s.Handle(), c.Round, grid(1), nothing), c.Launch(side.Handle(), c.Round, grid(1), nothing))
 }
 
-// free releases a stream, which may be nil, whose last member has been.
+// free releases a stream, which may be nil, once its last member has been released.
 func (s *stream) free() (err error) {
 	if s == nil {
 		return nil
@@ -112,13 +112,13 @@ func word(a gpu.Addr) *atomic.Uint32 { return (*atomic.Uint32)(a.Host) }
 
 // Failure implements gpu.Watcher.
 func (s *stream) Failure() error {
-	defer s.rank.proxied.Load().lend()
+	defer s.rank.startedProxy.Load().runInline()
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
 	for _, m := range s.members {
-		m.look(m.lastQueued())
+		m.checkPeers(m.lastQueued())
 	}
-	return s.tell()
+	return s.takeFailure()
 }
 
 // Broken implements gpu.Watcher.
@@ -130,15 +130,15 @@ func (s *stream) Broken(err error) {
 
 // Progress implements gpu.Watcher.
 func (s *stream) Progress() {
-	s.rank.proxied.Load().lend()
+	s.rank.startedProxy.Load().runInline()
 	if e := s.rank.Router.Engine; e.TryLock() { // or else another goroutine is at it
 		e.Unlock()
 		_, _ = e.Test(func() bool { return false }) // its calls report their own errors
 	}
 }
 
-// tell returns the stream's failure to the user.
-func (s *stream) tell() error {
+// takeFailure returns the stream's failure to the user.
+func (s *stream) takeFailure() error {
 	s.told = s.err != nil
 	s.retire()
 	return s.err

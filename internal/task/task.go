@@ -34,7 +34,7 @@ type member struct {
 	// nccl, if not nil, moves the data of some links.
 	nccl      *ncclcomm.Comm
 	transfers int           // in a round
-	failedAt  time.Duration // when that was first seen to have failed
+	failedAt  time.Duration // when nccl was first seen to have failed
 	// messages is all of the round's, in order of their phases.
 	messages []*message
 	page     page
@@ -43,18 +43,18 @@ type member struct {
 	exposed bool
 	own     sched.Holds
 
-	// The stream's calls guards these.
+	// The stream's callMu guards these.
 	closed     bool
 	graphs     map[*gpu.Graph]bool // those that keep it
 	started    bool
 	startedIn  capture
-	puttingOff atomic.Bool // the context's waits, while a round is open
+	puttingOff atomic.Bool // it has the context put off its waits, while a round is open
 	fork, join uintptr     // events
 
 	// users counts the handle and Ferry's graphs. Those of other libraries are foreign.
 	users    int
 	foreign  []gpu.Gone
-	replayed atomic.Bool // some have been
+	replayed atomic.Bool // a foreign graph has captured it
 	// queued is the last round that the host has queued, not counting those of foreign graphs.
 	queued atomic.Uint32
 	report report
@@ -62,7 +62,7 @@ type member struct {
 	seat   seat
 	stage  stage
 
-	// The rank's tidying guards these.
+	// The rank's tidyMu guards these.
 	tail    *gpu.Fence // after its last round
 	closing bool       // its Comms are closed, or about to be
 }
@@ -90,15 +90,15 @@ func (t *Task) Queue(ctx context.Context, name string, part Part) error {
 	}
 	defer runtime.KeepAlive(t)
 	m, s := t.m, t.m.stream
-	s.calls.Lock()
-	defer s.calls.Unlock()
+	s.callMu.Lock()
+	defer s.callMu.Unlock()
 	if m.OnHost != nil {
 		return m.runOnHost(ctx, name, part)
 	}
 	if m.closed {
 		return fault.In(name, fault.Closed("task"))
 	}
-	defer m.rank.proxied.Load().lend()
+	defer m.rank.startedProxy.Load().runInline()
 	return m.blame(name, m.queueOrCapture(ctx, part))
 }
 
@@ -141,7 +141,7 @@ func (m *member) runOnHost(ctx context.Context, name string, part Part) error {
 		m.rank.mu.Lock()
 		defer m.rank.mu.Unlock()
 		s.fail(fault.ForWorld(err))
-		_ = s.tell()
+		_ = s.takeFailure()
 	}
 	return err
 }
@@ -168,9 +168,9 @@ type graphUse struct {
 }
 
 func (u graphUse) End() {
-	u.m.stream.calls.Lock()
+	u.m.stream.callMu.Lock()
 	delete(u.m.graphs, u.g)
-	u.m.stream.calls.Unlock()
+	u.m.stream.callMu.Unlock()
 	u.m.drop()
 }
 
@@ -195,13 +195,13 @@ func (t *Task) Close() error {
 
 func (m *member) close() (err error) {
 	s := m.stream
-	s.calls.Lock()
+	s.callMu.Lock()
 	was := m.closed
 	m.closed = true
 	if m.started && m.OnHost == nil {
 		err = m.abandon()
 	}
-	s.calls.Unlock()
+	s.callMu.Unlock()
 	if was {
 		return nil
 	}
@@ -212,7 +212,7 @@ func (m *member) close() (err error) {
 		return gpu.ReleaseFunc(m.drop)
 	})
 	m.drop()
-	m.rank.proxied.Load().lend()
+	m.rank.startedProxy.Load().runInline()
 	return err
 }
 

@@ -18,9 +18,9 @@ type team struct {
 	// linked says that some message has its other end elsewhere, and proxied that some goes through a host thread.
 	linked, proxied bool
 	// guarded says that the stream waits for values, which an abort can end without a kernel's knowing.
-	guarded bool
-	summary string
-	rivals  int // the teams in its context, itself among them
+	guarded   bool
+	summary   string
+	inContext int // the teams in its context, itself among them
 }
 
 // step is a launch or, if it has values, a wait for those or, if it has transfers, a group of NCCL's.
@@ -204,7 +204,7 @@ func (t *team) addLaunch(l *launch, evenIfEmpty bool) error {
 	c := t.leader().stream.Context()
 	blocks := max(1, l.Tiles())
 	if l.Has(kernels.Get) || len(l.firstWaits)+len(l.lastWaits) > 0 {
-		blocks = min(blocks, max(1, c.Info.Multiprocessors*min(t.rivals, residentBlocks)/t.rivals))
+		blocks = min(blocks, max(1, c.Info.Multiprocessors*min(t.inContext, residentBlocks)/t.inContext))
 	} else if t.linked {
 		blocks = min(blocks, looseBlocks*c.Info.Multiprocessors)
 	}

@@ -19,7 +19,7 @@ type traffic struct {
 	heard   heard
 	aborted bool
 	// begun, if its clock is not zero, is due to be told.
-	begun sighting
+	begun sample
 	// discarded says that making the task has failed here, so that nothing is ever posted.
 	discarded bool
 
@@ -32,7 +32,7 @@ type heard struct {
 	open, last bool
 	sent       []round
 	// These are from the latest notice, and the one before.
-	begun, earlier sighting
+	begun, earlier sample
 }
 
 // transfer is one message, round after round.
@@ -56,7 +56,7 @@ func (l *link) addTransfer(x *message, to *terms) (err error) {
 		l.traffic.sends = append(l.traffic.sends, t)
 		return nil
 	}
-	t.tag, err = l.m.rank.proxied.Load().takeTag()
+	t.tag, err = l.m.rank.startedProxy.Load().takeTag()
 	if err == nil {
 		l.traffic.recvs, to.Tags = append(l.traffic.recvs, t), append(to.Tags, t.tag)
 	}
@@ -65,7 +65,7 @@ func (l *link) addTransfer(x *message, to *terms) (err error) {
 
 func (t *transfer) forStream() *atomic.Uint32 { return word(t.x.m.page.Add(t.x.mine.ValuesAt)) }
 
-// signaled reports whether the stream has, since the last time.
+// signaled reports whether the stream has signaled the proxy since the last call.
 func (t *transfer) signaled() bool {
 	w := word(t.x.m.page.Add(t.x.mine.ValuesAt + valueBytes))
 	return w.Load() != 0 && w.Swap(0) != 0

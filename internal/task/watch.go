@@ -11,13 +11,13 @@ import (
 	"github.com/ferrycomm/ferry/internal/sys/spin"
 )
 
-// All of this needs the lock, but for the goroutine that takes it.
+// All of this needs the lock, except lookAtAll, which takes it.
 
 const (
 	// tick is how often links are looked at behind the caller's back.
 	tick = 10 * time.Millisecond
-	// pulseEvery is the number of ticks after which the processes at their far ends are too.
-	pulseEvery = 10
+	// heartbeatTicks is the number of ticks between checks that the processes at their far ends are alive.
+	heartbeatTicks = 10
 )
 
 // watch makes sure of the goroutine that releases streams, for as long as any task has a link.
@@ -27,7 +27,7 @@ func (p *Process) watch() {
 	}
 	p.watching = true
 	go func() {
-		for ticks := 1; p.lookAtAll(ticks%pulseEvery == 0); ticks++ {
+		for ticks := 1; p.lookAtAll(ticks%heartbeatTicks == 0); ticks++ {
 			time.Sleep(tick)
 		}
 	}()
@@ -48,7 +48,7 @@ func (p *Process) lookAtAll(pulse bool) bool {
 			}
 			m.reapForeign()
 			m.checkNCCL()
-			m.look(m.lastQueued())
+			m.checkPeers(m.lastQueued())
 		}
 		if pulse {
 			r.checkCrossings(uint64(spin.Now()))
@@ -57,8 +57,8 @@ func (p *Process) lookAtAll(pulse bool) bool {
 	return p.watching
 }
 
-// look fails the stream if a peer will never serve a round, and aborts it if it has begun such a one.
-func (m *member) look(queued round) {
+// checkPeers fails the stream if a peer will never serve a round, and aborts it if it has begun such a one.
+func (m *member) checkPeers(queued round) {
 	s := m.stream
 	if !m.running() || s.aborted || len(m.links) == 0 || !m.team.linked {
 		return
@@ -128,7 +128,7 @@ func (m *member) publish(final round, cause error) {
 	if m.stage != making {
 		m.page.write(r)
 	}
-	if p := m.rank.proxied.Load(); p != nil {
+	if p := m.rank.startedProxy.Load(); p != nil {
 		p.stale.Store(true)
 		p.wake()
 	}

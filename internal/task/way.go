@@ -180,7 +180,7 @@ func (flagsWay) recv(p *phase, x *message) {
 func (flagsWay) waitsForValue() bool { return false }
 func (flagsWay) String() string      { return "flags" }
 
-// valuesWay is flagsWay for processes that take turns on a GPU, where a kernel that waited would use up its turn. Their streams wait instead.
+// valuesWay is flagsWay for processes that take turns on a GPU, where a kernel that waited would use up its time slice. Their streams wait instead.
 type valuesWay struct{}
 
 func (x *message) peerValue(signal uint32) kernels.Flag {
@@ -201,7 +201,7 @@ func (valuesWay) waitsForValue() bool { return true }
 func (valuesWay) String() string      { return "wait-values" }
 
 // postedWay is wordsWay for such processes. The sender does not wait to hear that its data has been read, which would cost each
-// process a second turn. So it may be a round ahead: even and odd rounds have a part of the value each, which the receiver's kernel clears.
+// process a second time slice. So it may be a round ahead: even and odd rounds have a part of the value each, which the receiver's kernel clears.
 type postedWay struct{}
 
 func (postedWay) send(p *phase, x *message) {

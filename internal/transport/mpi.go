@@ -17,11 +17,11 @@ const pieceBytes = 4000
 const (
 	lastPiece = iota
 	earlierPiece
-	// farewell is no packet, but the error with which its sender has stopped.
-	farewell
+	// abortPiece is no packet, but the error with which its sender has stopped.
+	abortPiece
 )
 
-// piece is a buffer of the C heap with its request.
+// piece is one MPI message of a packet: a buffer in the C heap, with its request.
 type piece struct {
 	data    *[pieceBytes]byte
 	addr    uintptr
@@ -47,7 +47,7 @@ type overMPI struct {
 	ops       []*request // idle
 }
 
-// Use is what a transport is for. One of each shares a communicator, each with half of its tags but the highest.
+// Use is what a transport is for. A rank has one transport for each use. They share an MPI communicator, and take half of its tags each.
 type Use int
 
 // The uses. Another goroutine serves tasks, which must not wait for the rank's lock.
@@ -112,7 +112,7 @@ func (m *overMPI) Poll() (*Packet, error) {
 			return nil, errors.New("transport: a stranger sent on Ferry's communicator")
 		}
 		data, kind := p.data[:status.Bytes-1], p.data[status.Bytes-1]
-		if kind == farewell {
+		if kind == abortPiece {
 			m.aborted = true
 			return nil, fault.Aborted(status.Source, fault.Parse(data))
 		}
@@ -219,7 +219,7 @@ func (m *overMPI) Abort(cause error) {
 	text := fault.Append(nil, cause)
 	for rank := range m.size {
 		if rank != m.rank {
-			_ = m.send(m.outbox(rank), text, farewell) // MPI itself may be what has failed
+			_ = m.send(m.outbox(rank), text, abortPiece) // MPI itself may be what has failed
 			m.watch(m.outbox(rank))
 		}
 	}

@@ -19,14 +19,14 @@ import (
 type Node struct {
 	Transport
 	ranks, index int // the number of ranks in the world, and this one's on the node
-	own          post
+	own          inbox
 	neighbors    []neighbor // by index
 	byRank       map[int]*neighbor
-	last         *neighbor // that was posted to
+	last         *neighbor // the one that was posted to last
 
-	changes  uint32      // that were last seen
-	greeted  int         // the number of ranks that send through a ring
-	readable []*neighbor // those that have
+	changes  uint32      // the header's count when the states were last scanned
+	mappedBy int         // the number of ranks that have mapped their ring in this inbox
+	readable []*neighbor // those whose rings are in use
 	turn     int         // which of them is polled first
 	backlog  []*neighbor // those with packets that wait for room
 	polls    uint
@@ -36,19 +36,19 @@ type Node struct {
 	closed bool
 }
 
-// post is a process's segment.
-type post struct {
+// inbox is a process's segment: a header, the states, and then a ring for each process of the node.
+type inbox struct {
 	*shm.Segment
-	board *board
+	header *inboxHeader
 	// states has an entry for each process of the node, which that one writes.
 	states []atomic.Uint32
 }
 
-// board starts a segment.
-type board struct {
+// inboxHeader starts a segment.
+type inboxHeader struct {
 	// changes counts the changes of the states.
 	changes atomic.Uint32
-	// claimed is for Claim.
+	// claimed says that some process has won Node.Claim.
 	claimed atomic.Bool
 }
 
@@ -60,7 +60,7 @@ const (
 )
 
 type neighbor struct {
-	post
+	inbox
 	rank    int
 	state   uint32 // of its ring in this process's segment
 	in, out ring
@@ -69,7 +69,7 @@ type neighbor struct {
 	// waiting holds packets for which there was no room, and rest what is left of the first.
 	waiting      Queue
 	rest         []byte
-	posted, gone uint64
+	posted, sent uint64
 }
 
 // ringsAt returns the offset of the first ring in a segment.
@@ -80,15 +80,15 @@ func NewSegment(source shm.Source, processes int) (*shm.Segment, error) {
 	return source.Create(ringsAt(processes) + processes*ringSpan)
 }
 
-func newPost(s *shm.Segment, processes int) post {
-	return post{s, (*board)(unsafe.Pointer(&s.Data[0])), unsafe.Slice((*atomic.Uint32)(unsafe.Pointer(&s.Data[cacheLine])), processes)}
+func newInbox(s *shm.Segment, processes int) inbox {
+	return inbox{s, (*inboxHeader)(unsafe.Pointer(&s.Data[0])), unsafe.Slice((*atomic.Uint32)(unsafe.Pointer(&s.Data[cacheLine])), processes)}
 }
 
-func (p post) ring(index int) ring { return newRing(p.Data[ringsAt(len(p.states))+index*ringSpan:]) }
+func (p inbox) ring(index int) ring { return newRing(p.Data[ringsAt(len(p.states))+index*ringSpan:]) }
 
-func (p post) announce(index int, state uint32) {
+func (p inbox) announce(index int, state uint32) {
 	p.states[index].Store(state)
-	p.board.changes.Add(1)
+	p.header.changes.Add(1)
 }
 
 // Resident is one of a node's processes. Its Name is zero if it has no segment.
@@ -101,7 +101,7 @@ type Resident struct {
 // on all of the node's processes. Unless carry is set, no packet goes through shared memory.
 func OnNode(far Transport, source shm.Source, own *shm.Segment, residents []Resident, rank, ranks int, carry bool) *Node {
 	n := &Node{
-		Transport: far, ranks: ranks, own: newPost(own, len(residents)), neighbors: make([]neighbor, len(residents)),
+		Transport: far, ranks: ranks, own: newInbox(own, len(residents)), neighbors: make([]neighbor, len(residents)),
 		index: slices.IndexFunc(residents, func(r Resident) bool { return r.Rank == rank }), byRank: map[int]*neighbor{},
 	}
 	for i, r := range residents {
@@ -114,7 +114,7 @@ func OnNode(far Transport, source shm.Source, own *shm.Segment, residents []Resi
 		if err != nil { // as in a container of its own; the other transport serves
 			continue
 		}
-		b.post = newPost(segment, len(residents))
+		b.inbox = newInbox(segment, len(residents))
 		if carry {
 			b.out, n.byRank[r.Rank] = b.ring(n.index), b
 			b.announce(n.index, mapped)
@@ -146,7 +146,7 @@ func (n *Node) Post(to int, p *Packet) (Ticket, error) {
 	if b.waiting.Peek() == nil {
 		b.rest = b.out.write(p.Data)
 		if len(b.rest) == 0 {
-			b.gone++
+			b.sent++
 			n.spare.Keep(p)
 			return 0, nil
 		}
@@ -164,7 +164,7 @@ func (b *neighbor) flush() bool {
 		if len(b.rest) > 0 {
 			return false
 		}
-		b.gone++
+		b.sent++
 		b.waiting.Pop().Release()
 		if b.waiting.Peek() == nil {
 			return true
@@ -178,23 +178,23 @@ func (n *Node) Sent(t Ticket) bool {
 	if t&nodeTicket == 0 {
 		return t == 0 || n.Transport.Sent(t)
 	}
-	return n.neighbors[(t&^nodeTicket)/ticketPacket].gone >= uint64(t%ticketPacket)
+	return n.neighbors[(t&^nodeTicket)/ticketPacket].sent >= uint64(t%ticketPacket)
 }
 
-// farEvery is how often the other transport is polled although it brings no
+// fallbackEvery is the number of polls after which the other transport is polled even if it brings no
 // packets: MPI's own requests, and the program's, go on only inside its calls.
-const farEvery = 512
+const fallbackEvery = 512
 
 // Poll implements Transport.
 func (n *Node) Poll() (*Packet, error) {
 	// Busy rings must not starve the other transport, so it sometimes goes first.
 	n.polls++
-	if n.polls%farEvery == 0 {
+	if n.polls%fallbackEvery == 0 {
 		if p, err := n.Transport.Poll(); p != nil || err != nil {
 			return p, err
 		}
 	}
-	if p, err := n.pollRings(false); p != nil || err != nil || n.greeted == n.ranks-1 {
+	if p, err := n.pollRings(false); p != nil || err != nil || n.mappedBy == n.ranks-1 {
 		return p, err
 	}
 	return n.Transport.Poll()
@@ -207,7 +207,7 @@ func (n *Node) pollRings(mutual bool) (*Packet, error) {
 	if len(n.backlog) > 0 {
 		n.backlog = slices.DeleteFunc(n.backlog, (*neighbor).flush)
 	}
-	n.survey()
+	n.scanStates()
 	for range n.readable {
 		n.turn++
 		if n.turn >= len(n.readable) {
@@ -241,9 +241,9 @@ func (b *neighbor) read(spare *Spare) (*Packet, error) {
 	return nil, nil
 }
 
-// survey notes which rings have been mapped, and which have come into use.
-func (n *Node) survey() {
-	changes := n.own.board.changes.Load()
+// scanStates notes which rings have been mapped, and which have come into use.
+func (n *Node) scanStates() {
+	changes := n.own.header.changes.Load()
 	if changes == n.changes {
 		return
 	}
@@ -251,7 +251,7 @@ func (n *Node) survey() {
 	for i := range n.neighbors {
 		b, state := &n.neighbors[i], n.own.states[i].Load()
 		if b.state == unmapped && state != unmapped {
-			n.greeted++
+			n.mappedBy++
 		}
 		if b.state != inUse && state == inUse {
 			n.readable = append(n.readable, b)
@@ -282,10 +282,10 @@ func (n *Node) Claim() bool {
 	}
 	for i := range n.index {
 		if b := &n.neighbors[i]; b.Segment != nil {
-			return !b.board.claimed.Swap(true)
+			return !b.header.claimed.Swap(true)
 		}
 	}
-	return !n.own.board.claimed.Swap(true)
+	return !n.own.header.claimed.Swap(true)
 }
 
 // Close implements Transport.

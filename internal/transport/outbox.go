@@ -9,13 +9,13 @@ type outbox struct {
 	sending      []*piece
 	waiting      Queue
 	rest         []byte
-	posted, gone Ticket
+	posted, sent Ticket
 	busy         bool
 }
 
 const (
-	// mostPieces is how many MPI gets for one rank at a time. With thousands, each of its calls walks them all.
-	mostPieces = 64
+	// maxPieces is how many MPI gets for one rank at a time. With thousands, each of its calls walks them all.
+	maxPieces = 64
 	// A ticket holds the rank, and the packet's number below that.
 	ticketRank = 1 << 40
 )
@@ -35,7 +35,7 @@ func (m *overMPI) Post(to int, packet *Packet) (Ticket, error) {
 	o.waiting.Push(packet)
 	o.posted++
 	err := m.flush(o)
-	if o.gone == o.posted {
+	if o.sent == o.posted {
 		return 0, err
 	}
 	m.watch(o)
@@ -51,7 +51,7 @@ func (m *overMPI) watch(o *outbox) {
 // flush gives MPI as much as there is room for, and recycles the pieces that have gone.
 func (m *overMPI) flush(o *outbox) error {
 	for {
-		for len(o.sending) < mostPieces && o.waiting.Peek() != nil {
+		for len(o.sending) < maxPieces && o.waiting.Peek() != nil {
 			if err := m.sendNext(o); err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ func (m *overMPI) flush(o *outbox) error {
 			return err
 		}
 		if p.last {
-			o.gone++
+			o.sent++
 		}
 		o.sending, m.spare = slices.Delete(o.sending, 0, 1), append(m.spare, p)
 		if err != nil {
@@ -108,7 +108,7 @@ func (m *overMPI) send(o *outbox, data []byte, kind byte) error {
 }
 
 func (m *overMPI) Sent(t Ticket) bool {
-	return t == 0 || m.outboxes[int(t/ticketRank)].gone >= t%ticketRank
+	return t == 0 || m.outboxes[int(t/ticketRank)].sent >= t%ticketRank
 }
 
 func (m *overMPI) flushAll() (err error) {

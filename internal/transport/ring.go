@@ -48,10 +48,10 @@ func (r *ring) stampAt(position uint64) *atomic.Uint64 {
 	return (*atomic.Uint64)(unsafe.Pointer(&r.data[position%ringBytes]))
 }
 
-// place returns the high bits of the stamp at a position. Those of the first are not zero.
-func place(position uint64) uint64 { return (position/cacheLine + 1) << placeShift }
+// stampOf returns the high bits of the stamp at a position. They are never zero, so fresh memory holds no stamp.
+func stampOf(position uint64) uint64 { return (position/cacheLine + 1) << placeShift }
 
-func stamps(word, position uint64) bool { return word>>placeShift<<placeShift == place(position) }
+func isStampOf(word, position uint64) bool { return word>>placeShift<<placeShift == stampOf(position) }
 
 func pieceSpan(bytes int) uint64 { return uint64(stampBytes+bytes+cacheLine-1) &^ (cacheLine - 1) }
 
@@ -69,19 +69,19 @@ func (r *ring) write(data []byte) []byte {
 		n := min(len(data), int(room-stampBytes))
 		// The reader looks here next, and must not take an earlier packet's data for a stamp.
 		end := r.next + pieceSpan(n)
-		if following := r.stampAt(end); stamps(following.Load(), end) {
+		if following := r.stampAt(end); isStampOf(following.Load(), end) {
 			following.Store(0)
 		}
 		// Nothing comes between these stores, in which the reader could take the line back.
 		data = data[copy(r.data[at+stampBytes:at+room], data):]
-		cache.Publish(r.stamp(), place(r.next)|uint64(min(1, len(data)))*moreBit|uint64(n))
+		cache.Publish(r.stamp(), stampOf(r.next)|uint64(min(1, len(data)))*moreBit|uint64(n))
 		r.next = end
 	}
 	return data
 }
 
 // ready reports whether a piece has arrived.
-func (r *ring) ready() bool { return stamps(r.stamp().Load(), r.next) }
+func (r *ring) ready() bool { return isStampOf(r.stamp().Load(), r.next) }
 
 var errRing = errors.New("transport: something has overwritten Ferry's shared memory")
 

@@ -23,7 +23,7 @@ func TestOldDataIsNeverTakenForAStamp(t *testing.T) {
 	writer, reader := ringEnds()
 	var forged []byte
 	for position := uint64(stampBytes); position < ringBytes/4; position += 8 {
-		forged = binary.NativeEndian.AppendUint64(forged, place(position+ringBytes)|8)
+		forged = binary.NativeEndian.AppendUint64(forged, stampOf(position+ringBytes)|8)
 	}
 	for i := range 2 * ringBytes / cacheLine {
 		data := []byte{byte(i)}

@@ -36,7 +36,7 @@ type Transport interface {
 	// Lost reports whether a rank's process is known to have ended. It is slow.
 	Lost(rank int) bool
 
-	// Bell returns a channel that gets a value after every arrival and every end
+	// Bell returns a doorbell: a channel that gets a value after every arrival and every end
 	// of a Sum, or nil if the rank has to poll.
 	Bell() <-chan struct{}
 	// Abort tells the other ranks, where the driver can, that this one has failed.
@@ -96,7 +96,7 @@ func (p *Packet) Release() {
 // Spare is a packet that one user keeps for itself, which is cheaper than the pool. The zero value has none.
 type Spare struct{ packet *Packet }
 
-// Take is NewPacket.
+// Take is NewPacket, but uses the spare packet if there is one.
 func (s *Spare) Take() *Packet {
 	p := s.packet
 	if p == nil {
@@ -106,7 +106,7 @@ func (s *Spare) Take() *Packet {
 	return p
 }
 
-// Keep is Release.
+// Keep is Release, but makes the packet the spare one if there is none.
 func (s *Spare) Keep(p *Packet) {
 	if s.packet == nil && p.Ref == nil && cap(p.Data) <= keptBytes {
 		s.packet = p

@@ -110,7 +110,7 @@ func TestAReceiverHoldsABoundedAmountForASender(t *testing.T) {
 				cancel()
 			}
 			ahead = testkit.Must(comm.BcastValue(ctx, side, ahead, 0))(t)
-			require.LessOrEqual(t, (ahead-1)*bytes, endpoint.EagerBytes)
+			require.LessOrEqual(t, (ahead-1)*bytes, endpoint.CreditBytes)
 			if i == 0 {
 				require.Greater(t, ahead, 1000, "a modest number of small sends return at once")
 			}
