@@ -161,3 +161,15 @@ func (t *Turn) Pass() {
 		n.turns[0].s.Wake()
 	}
 }
+
+// FreeNatives frees the MPI communicators of the Comms that were left open.
+func (w *World) FreeNatives() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var errs []error
+	for n := range w.natives {
+		errs = append(errs, n.comm.Free())
+	}
+	clear(w.natives)
+	return errors.Join(errs...)
+}

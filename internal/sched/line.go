@@ -6,7 +6,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/transport"
 )
 
-// Line is a wait queue of steps, for a scarce thing such as a tag or a window's slot. They are woken one at a time, so a pass costs nothing for the rest.
+// Line is a wait queue of steps, for a scarce thing such as a tag or a window's slot.
+// They are woken one at a time, so a pass costs nothing for the rest.
 type Line struct{ first, last *Place }
 
 // Place is a step's place in a Line. The zero value is in none.
@@ -34,7 +35,8 @@ func (l *Line) Join(p *Place, s *Schedule) {
 // Leave is for a step that no longer waits.
 func (p *Place) Leave() { p.s = nil }
 
-// Wake wakes the first step that still waits. If that step leaves some of the thing for others, it has to call Wake in turn. It implements endpoint.Owner.
+// Wake wakes the first step that still waits. If that step leaves some of the thing for others, it has to call Wake in turn.
+// It implements endpoint.Owner.
 func (l *Line) Wake() (alone bool) {
 	for woken := false; l.first != nil && !woken; {
 		woken = l.pop()
