@@ -49,7 +49,8 @@ func (g *GPU) probe(keys Rows) (differing uint64, low int) {
 	}
 	sample := found[1:]
 	slices.Sort(sample)
-	if sample = slices.Compact(sample); len(sample) < 2 {
+	sample = slices.Compact(sample)
+	if len(sample) < 2 {
 		return found[0], 0
 	}
 	closest := 64
