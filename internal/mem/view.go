@@ -16,7 +16,8 @@ import (
 // MaxAxes is the most axes that a view can have.
 const MaxAxes = 8
 
-// View is an array in a block. No two of its elements share a byte.
+// View is an array in a block. No two of its elements share a byte, unless it is Foreign and only read. Only such
+// a view, or one from Flip, has steps that are not positive.
 type View struct {
 	Block  *Block
 	Elem   *elem.Type
@@ -194,16 +195,22 @@ func (v *View) LaidOutLike(o *View) bool {
 
 // Apart reports whether the address ranges of two views are disjoint.
 func (v *View) Apart(o *View) bool {
-	return v.Len() == 0 || o.Len() == 0 || v.end() <= o.Addr().Number() || o.end() <= v.Addr().Number()
+	if v.Len() == 0 || o.Len() == 0 {
+		return true
+	}
+	lo, hi := v.reach()
+	otherLo, otherHi := o.reach()
+	distance := int(o.Addr().Number() - v.Addr().Number())
+	return hi <= distance+otherLo || distance+otherHi <= lo
 }
 
-// end returns the address after the last element.
-func (v *View) end() uintptr {
-	span := v.Elem.Size
+// reach returns the range of a view that is not empty, in bytes from its first element.
+func (v *View) reach() (lo, hi int) {
 	for axis, extent := range v.Shape() {
-		span += (extent - 1) * v.steps[axis]
+		last := (extent - 1) * v.steps[axis]
+		lo, hi = lo+min(0, last), hi+max(0, last)
 	}
-	return v.Addr().Number() + uintptr(span)
+	return lo, hi + v.Elem.Size
 }
 
 // Hold keeps the view's memory until its block is released, or reports why work
@@ -272,6 +279,13 @@ func (v View) Index(axis, i int) View {
 	copy(v.steps[axis:], v.steps[axis+1:])
 	v.Axes--
 	v.shape[v.Axes], v.steps[v.Axes] = 0, 0
+	return v
+}
+
+// Flip reverses the order of an axis.
+func (v View) Flip(axis int) View {
+	v.Offset += max(0, v.shape[axis]-1) * v.steps[axis]
+	v.steps[axis] = -v.steps[axis]
 	return v
 }
 

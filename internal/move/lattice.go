@@ -24,11 +24,21 @@ func regularRuns(walks []Walk) (runs int) {
 func lattices(walks []Walk) (all []lattice) {
 	for i := range walks {
 		if w := &walks[i]; w.Bytes > 0 {
-			dims := slices.SortedFunc(slices.Values(w.dims), func(a, b Dim) int { return a.Stride - b.Stride })
-			all = append(all, lattice{int(w.Base.Number()) + w.Offset, w.run, dims, w.hi - w.lo})
+			all = append(all, lattice{int(w.Base.Number()) + w.lo, w.run, ascending(w.dims), w.hi - w.lo})
 		}
 	}
 	return all
+}
+
+// ascending returns dims that reach the same bytes from the lowest on, in order of their positive strides.
+func ascending(given []Dim) (dims []Dim) {
+	for _, d := range given {
+		if d.Stride != 0 {
+			dims = append(dims, Dim{d.Extent, max(d.Stride, -d.Stride)})
+		}
+	}
+	slices.SortFunc(dims, func(a, b Dim) int { return a.Stride - b.Stride })
+	return dims
 }
 
 // latticesMeet is Overlap for walks without lists. It takes no memory for their

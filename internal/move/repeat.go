@@ -50,11 +50,12 @@ func (p *Pattern) Boxes() int {
 
 // addRepeats repeats the walk of an item over the slots of a pattern from Repeat.
 func (w *Walk) addRepeats(p *Pattern, step int) {
-	lo, hi := w.lo+p.Lo*step, w.hi+(p.Hi-1)*step
+	lo, hi := w.lo, w.hi
 	for _, d := range p.dims {
 		w.add(d.Extent, d.Stride*step)
 	}
 	w.Bytes *= p.Boxes()
 	w.inner, w.list, w.lo, w.hi = len(w.dims), p.list, lo, hi
+	w.widen(p.Lo, p.Hi-1, step)
 	w.dims = append(w.dims, Dim{p.Hi, p.scale * step})
 }

@@ -77,6 +77,12 @@ func (w *Walk) shift(bytes int) {
 	w.Offset, w.lo, w.hi = w.Offset+bytes, w.lo+bytes, w.hi+bytes
 }
 
+// widen has the bounds allow for a move by any number of strides from first to last.
+func (w *Walk) widen(first, last, stride int) {
+	w.lo += min(first*stride, last*stride)
+	w.hi += max(first*stride, last*stride)
+}
+
 func (w *Walk) addAxes(shape, steps []int) {
 	for axis := len(shape) - 1; axis >= 0; axis-- {
 		w.add(shape[axis], steps[axis])
@@ -86,7 +92,7 @@ func (w *Walk) addAxes(shape, steps []int) {
 // add repeats the walk so far, merging the new dim into the last where it continues that.
 func (w *Walk) add(extent, stride int) {
 	w.Bytes *= extent
-	w.hi += (extent - 1) * stride
+	w.widen(0, extent-1, stride)
 	switch last := len(w.dims) - 1; {
 	case extent == 1:
 	case last < 0 && stride == w.run:
@@ -107,13 +113,13 @@ func (w *Walk) addList(p *Pattern, shape, steps []int) {
 	w.inner, w.list = len(w.dims), p.list
 	if len(shape) == 1 {
 		w.dims = append(w.dims, Dim{shape[0], p.scale * steps[0]})
-		w.lo, w.hi = w.lo+p.Lo*steps[0], w.hi+(p.Hi-p.block)*steps[0]
+		w.widen(p.Lo, p.Hi-p.block, steps[0])
 		return
 	}
 	for axis := len(shape) - 1; axis >= 0; axis-- {
 		if shape[axis] > 1 || axis == 0 {
 			w.dims = append(w.dims, Dim{shape[axis], steps[axis]})
-			w.hi += (shape[axis] - 1) * steps[axis]
+			w.widen(0, shape[axis]-1, steps[axis])
 		}
 	}
 }

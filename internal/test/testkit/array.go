@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/mem"
 )
 
 // Layout is how an Array lies in its allocation.
@@ -31,6 +32,8 @@ const (
 	Spaced
 	// ColumnMajor has its first axis fastest.
 	ColumnMajor
+	// Backward has negative strides along its first axis, its third and so on, as only other languages' arrays do.
+	Backward
 	// Layouts is the number of layouts.
 	Layouts
 )
@@ -112,6 +115,9 @@ func (a *Array[T]) lay(layout Layout, shape []int) int {
 			reversed = append(reversed, len(shape)-1-axis)
 			if layout == Padded {
 				v = v.Slice(axis, 1, 1+extent)
+			}
+			if layout == Backward && axis%2 == 0 {
+				v = buffers.View[T](mem.As[T](mem.Erase(mem.Typed[T](v)).Flip(axis)))
 			}
 		}
 		switch layout {
