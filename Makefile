@@ -5,10 +5,15 @@ nvcc := $(FERRY_TOOLS)/nvcc/bin/nvcc -ptx -arch=compute_70 -std=c++17 -O3 -fmad=
 kernels := $(sort $(patsubst ./%,%,$(shell find . \( -path ./bench/peers -o -path ./build -o -name '.?*' \) -prune \
 	-o -name '*.cu' -print)))
 
-.PHONY: test test-race test-mpi test-cgocheck test-hosts test-slurm test-arm64 test-load fuzz lint cross kernels check-kernels apidiff dist gpu-archive bench plots clean
+.PHONY: install test test-race test-mpi test-cgocheck test-hosts test-slurm test-arm64 test-load fuzz lint cross kernels check-kernels apidiff dist gpu-archive bench plots clean
 
 test:
 	go test ./...
+
+# Installs the library for C, C++ and Fortran: make install PREFIX=DIR
+PREFIX ?= /usr/local
+install:
+	capi/install "$(DESTDIR)$(PREFIX)"
 
 test-race:
 	go test -race -short ./...

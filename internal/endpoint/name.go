@@ -87,6 +87,7 @@ var calls = [...][]string{
 	{"partition: ByKeyIndex"},
 	{"partition: ByKeySplitter"},
 	{"partition: ByKeyFunc"},
+	{"a constructor"}, // where the ranks of another language check its arguments
 }
 
 var names = func() map[string]Name {

@@ -45,5 +45,21 @@ func In(call string, err error) error {
 	if err == nil || call == "" {
 		return err
 	}
-	return fmt.Errorf("%s: %w", call, err)
+	return &named{call, err}
+}
+
+type named struct {
+	name string
+	err  error
+}
+
+func (e *named) Error() string { return e.name + ": " + e.err.Error() }
+func (e *named) Unwrap() error { return e.err }
+
+// Unnamed undoes In.
+func Unnamed(err error) error {
+	if e, ok := err.(*named); ok { //nolint:errorlint // only the outermost error counts
+		return e.err
+	}
+	return err
 }

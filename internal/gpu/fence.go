@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 )
@@ -89,6 +90,29 @@ func (f *Fence) Done() (bool, error) {
 
 // Wait waits until the stream has reached the fence.
 func (f *Fence) Wait(ctx context.Context) error { return Poll(ctx, f.Done) }
+
+// Follow makes the work that is queued from now on wait for what another stream has so far. If that stream is being
+// captured, s joins the capture.
+func (s *Stream) Follow(other *Stream) (err error) {
+	if other.Uncaptured() == nil {
+		f, err := other.Mark()
+		defer f.Release()
+		return cmp.Or(err, s.Await(f))
+	}
+	s.ctx.Relaxed(func() {
+		var f *Fence
+		f, err = s.ctx.fence()
+		if err != nil {
+			return
+		}
+		defer f.Retain().Release()
+		err = s.ctx.Record(f.event, other.handle)
+		if err == nil {
+			err = s.ctx.Await(s.handle, f.event)
+		}
+	})
+	return err
+}
 
 // Releaser is a resource that queued work may still use.
 type Releaser interface{ Release() }

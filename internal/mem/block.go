@@ -67,9 +67,14 @@ func OfHost(addr gpu.Addr, bytes int) (*Block, error) {
 		return new(Block), nil
 	}
 	a, err := gpu.Classify(addr.Number())
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	return ofHost(addr, bytes, a)
+}
+
+func ofHost(addr gpu.Addr, bytes int, a driver.Allocation) (*Block, error) {
+	switch {
 	case a.Memory == driver.Managed:
 		return nil, fault.ErrManaged
 	case a.Memory == driver.Device:
@@ -120,6 +125,14 @@ func fits(a driver.Allocation, addr uintptr, bytes int) error {
 		return fmt.Errorf("the shape needs %d bytes, but the allocation ends %d bytes after %#x", bytes, left, addr)
 	}
 	return nil
+}
+
+// OnFree has a block that others own counted as one of Ferry's: after Free, the last release calls f.
+func (b *Block) OnFree(f func()) {
+	b.free = func() error {
+		f()
+		return nil
+	}
 }
 
 // Hold keeps the memory until Release, or reports that it was freed.

@@ -31,6 +31,7 @@ typedef struct { handle function; grid shape; void **arguments, **extra; handle 
   X(cuDevicePrimaryCtxRelease_v2, int) \
   X(cuCtxPushCurrent_v2, handle) \
   X(cuCtxPopCurrent_v2, handle *) \
+  X(cuCtxGetCurrent, handle *) \
   X(cuCtxGetDevice, int *) \
   X(cuCtxSynchronize, void) \
   X(cuCtxEnablePeerAccess, handle, unsigned) \

@@ -27,6 +27,7 @@ static int is_primary(handle ctx, int dev) {
 	return primary == ctx;
 }
 
+static handle context_current(void) { handle ctx = 0; return ferry_cu.cuCtxGetCurrent(&ctx) ? 0 : ctx; }
 static int context_device(handle ctx, int *dev) { return IN(ctx, cuCtxGetDevice(dev)); }
 static int context_sync(handle ctx) { return IN(ctx, cuCtxSynchronize()); }
 static int enable_peer(handle ctx, handle peer) { return IN(ctx, cuCtxEnablePeerAccess(peer, 0)); }
@@ -129,6 +130,14 @@ func Resident() driver.Driver {
 		return library{}
 	}
 	return nil
+}
+
+// Current returns the context of the calling thread, or 0. It is for a goroutine that C has called.
+func Current() uintptr {
+	if Resident() == nil {
+		return 0
+	}
+	return uintptr(C.context_current())
 }
 
 func check(call string, rc C.int) error {

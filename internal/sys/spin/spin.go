@@ -4,7 +4,10 @@
 // millisecond.
 package spin
 
-import "runtime"
+import (
+	"runtime"
+	"sync/atomic"
+)
 
 // eager is the number of polls before the first yield: a few microseconds.
 const eager = 32
@@ -25,6 +28,23 @@ func YieldThread() { yieldThread() }
 
 // Yield gives way to other goroutines and other processes.
 func Yield() {
+	if embedded.Load() {
+		yieldProcessor()
+		return
+	}
 	runtime.Gosched()
 	yieldThread()
+}
+
+var embedded atomic.Bool
+
+// embeddedProcessors is enough for a waiter, the goroutines that serve tasks, and the collector.
+const embeddedProcessors = 4
+
+// Embed says that the waiters are threads of a C program. Gosched hands such a thread's processor to another
+// thread and back, which takes 13 us. So goroutines get processors of their own, and the kernel shares out the cores.
+func Embed() {
+	if !embedded.Swap(true) && runtime.GOMAXPROCS(0) < embeddedProcessors {
+		runtime.GOMAXPROCS(embeddedProcessors)
+	}
 }

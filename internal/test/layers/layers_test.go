@@ -124,7 +124,7 @@ func breaches(t *testing.T, repo fs.FS) (all []string) {
 			switch {
 			case ours && placeOf(other) >= 0 && placeOf(other) < placeOf(folder):
 				breach("%s imports %s, which comes before it", folder, other)
-			case imported == "C" && !within(folder, "examples", "interop", "bench", "internal/sys"):
+			case imported == "C" && !within(folder, "examples", "interop", "bench", "capi", "internal/sys"):
 				breach("%s uses cgo", folder)
 			case !ours && inLibrary[folder] && strings.Contains(host, ".") && !within(imported, "golang.org/x/sys"):
 				breach("%s is part of the library, but imports %s", folder, imported)
