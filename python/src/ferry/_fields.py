@@ -1,0 +1,54 @@
+"""The pairs of arrays that travel in one exchange."""
+
+from collections.abc import Sequence
+from ctypes import pointer
+from dataclasses import dataclass
+from typing import Any
+
+from ._arrays import Array, Loan
+from ._handle import Handle
+from ._streams import Stream
+from ._types import CField, Op
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One of several pairs of arrays that travel in the same messages.
+
+    The items of `src`, which is `dst` by default, combine by `op` into the slots of `dst`. With `narrow`, float64 and
+    complex128 travel at half their width. `on` is another plan of the same Comm, which this field follows. `fetched` gets,
+    for each source item, what its slot held just before it arrived.
+    """
+
+    dst: Array
+    src: Array = None
+    op: Op = "replace"
+    narrow: bool = False
+    on: Handle | None = None
+    fetched: Array = None
+
+
+def lend(plan: Handle, dst: Array | Sequence[Field], src: Array, op: Op, stream: Stream) -> tuple[Loan, Any, int]:
+    """Return the loan of a call's one pair or list of Fields, with an array of ferry_field and its length."""
+    if isinstance(dst, Field):
+        dst = [dst]
+    if not isinstance(dst, list | tuple) or not all(isinstance(field, Field) for field in dst):
+        fields: Sequence[Field] = [Field(dst, src, op)]
+    elif src is not None or op != "replace":
+        fields = [Field(TypeError("each Field has its own src and op, so the call takes none"))]
+    else:
+        fields = dst
+
+    arrays = []
+    for field in fields:
+        arrays += [field.dst] + [array for array in (field.src, field.fetched) if array is not None]
+    loan = Loan(plan, arrays, stream, [field.op for field in fields])
+    described = map(pointer, loan.described)
+    structs = []
+    for field, code in zip(fields, loan.ops, strict=True):
+        to = next(described)
+        source = to if field.src is None else next(described)
+        fetched = None if field.fetched is None else next(described)
+        on = None if field.on is None else field.on._as_parameter_
+        structs.append(CField(to, source, code, bool(field.narrow), on, fetched))
+    return loan, (CField * len(structs))(*structs), len(structs)

@@ -1,0 +1,164 @@
+"""How arrays come in, what is refused, and how long they are kept."""
+
+import array
+import ctypes
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from stand_ins import ByDLPack, ByInterface, ByOldDLPack, Immutable, Unsigned
+
+import ferry
+
+PROTOCOLS = [np.asarray, memoryview, ByDLPack, ByOldDLPack, ByInterface]
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64", "complex64", "complex128"]
+)
+def test_types(comm, xp, ring, prev, dtype):
+    x = xp.array([comm.rank, 1, 0], dtype)
+    ring(3).run(x)
+    assert_array_equal(xp.host(x), np.array([prev, 1, 0], dtype))
+
+
+def test_strides(comm, xp, ring, prev):
+    values = np.arange(6 * 8.0).reshape(6, 8)
+    src, dst = xp.array(values + 100 * comm.rank), xp.zeros((4, 5), np.float64)
+    ring(3).run(dst.T[1:4], src[::2, 1::2])
+    assert_array_equal(xp.host(dst), np.pad((values + 100 * prev)[::2, 1::2].T, [(0, 0), (1, 1)]))
+
+
+@pytest.mark.parametrize("wrap", [*PROTOCOLS, Unsigned])
+def test_protocols_with_negative_strides(comm, ring, prev, wrap):
+    values = np.arange(24.0).reshape(3, 8)
+    dst = np.zeros((3, 8))
+    ring(3).run(wrap(dst[::-1, ::2]), wrap((values + 100 * comm.rank)[:, :3:-1]), "sum")
+    assert_array_equal(dst[::-1, ::2], (values + 100 * prev)[:, :3:-1])
+    assert not dst[:, 1::2].any()
+
+
+def test_buffers_and_structs(comm, ring, prev):
+    plan, words, floats = ring(2), bytearray(2), (ctypes.c_double * 2)()
+    plan.run(words, bytes([comm.rank, 9]))
+    plan.run(floats, array.array("d", [comm.rank, 0.5]))
+    assert (list(words), list(floats)) == ([prev, 9], [prev, 0.5])
+
+    particles = np.array([(comm.rank, b"ab"), (7, b"cd")], [("x", "f4"), ("name", "S3")])
+    plan.run(particles)
+    assert particles.tolist() == [(prev, b"ab"), (7, b"cd")]
+
+
+def test_broadcast_and_empty_arrays(comm, ring, prev):
+    dst = np.zeros(3)
+    ring(3).run(dst, np.broadcast_to(float(comm.rank), 3))
+    ring(0).run(ByDLPack(dst[:0]), dst[3:])
+    assert dst.tolist() == [prev] * 3
+
+
+def frozen():
+    values = np.zeros(2)
+    values.flags.writeable = False
+    return values
+
+
+WRONG = {
+    "frozen": (frozen, "read-only"),
+    "frozen buffer": (lambda: memoryview(frozen()), "read-only"),
+    "frozen DLPack": (lambda: ByDLPack(frozen()), "read-?only"),
+    "frozen interface": (lambda: ByInterface(frozen()), "read-only"),
+    "immutable": (lambda: Immutable(np.zeros(2)), "read-only"),
+    "list": (lambda: [0.0, 0.0], "a list is no array"),
+    "none": (lambda: None, "a NoneType is no array"),
+    "objects": (lambda: np.array([None, None]), "references to Python's objects"),
+    "type": (lambda: np.zeros(2, np.float32), "has the type float32"),
+    "shape": (lambda: np.zeros(3), r"\[3\]"),
+    "axes": (lambda: np.zeros((2,) + (1,) * 8), "9 axes"),
+    "device": (lambda: ByDLPack(np.zeros(2), device=10), "neither the host nor CUDA's"),
+}
+
+
+@pytest.mark.parametrize("case", WRONG)
+def test_every_rank_hears_of_a_wrong_destination(comm, ring, case):
+    make, text = WRONG[case]
+    plan, good, last = ring(2), np.zeros(2), comm.size - 1
+    with pytest.raises(ferry.InvalidError, match=text) as caught:
+        plan.bind(make() if comm.rank == last else good, good)
+    assert caught.value.rank == last
+    assert pickle.loads(pickle.dumps(caught.value)).rank == last
+    plan.run(good)
+
+
+def test_wrong_arguments(comm, ring):
+    plan, x = ring(2), np.zeros(2)
+    for text, call in {
+        "the op is 'add', but must be one of replace, sum": lambda: comm.allreduce(x, "add" if comm.rank == 0 else "sum"),
+        "the stream is a str": lambda: plan.bind(x, stream="mine"),
+        "has its own src and op": lambda: plan.bind([ferry.Field(x)], op="sum"),
+        "there are no fields": lambda: plan.bind([]),
+        "a list has int32 or int64": lambda: ferry.Plan.from_sends(comm, [0.5]),
+        "Python's objects": lambda: ferry.Plan.from_sends(comm, [[0], [0, 0]]),
+        "give one as out": lambda: comm.allreduce(ByInterface(x)),
+        "the send type is 'fast'": lambda: ferry.Plan.even(comm, 1, send_type="fast"),
+        "GPUs count from 0": lambda: ferry.Comm.world(device=-1),
+    }.items():
+        with pytest.raises(ferry.InvalidError, match=text):
+            call()
+
+
+def test_closed_objects(comm, ring):
+    x = np.zeros(2)
+    with ring(2) as plan, plan.bind(x) as exchange:
+        exchange.run()
+    exchange.close()
+    with pytest.raises(ferry.ClosedError, match="exchange is closed"):
+        exchange.run()
+    with pytest.raises(ferry.ClosedError, match="plan is closed"):
+        plan.run(x)
+
+
+def released(comm, reference):
+    for _ in range(100):
+        gc.collect()
+        comm.barrier()
+        if comm.allreduce(reference() is None, "and"):
+            return True
+    return False
+
+
+@pytest.mark.parametrize("wrap", PROTOCOLS)
+@pytest.mark.parametrize("closed", [True, False])
+def test_an_exchange_keeps_its_arrays_until_it_is_gone(comm, ring, prev, wrap, closed):
+    dst, src = np.zeros(1000), np.full(1000, comm.rank + 1.0)
+    exchange, reference = ring(1000).bind(dst, wrap(src)), weakref.ref(src)
+    del src
+    gc.collect()
+    comm.barrier()
+    exchange.run()
+    assert reference() is not None and (dst == prev + 1).all()
+    if closed:
+        exchange.close()
+    else:
+        del exchange
+    assert released(comm, reference)
+
+
+def test_a_request_that_is_dropped_keeps_its_arrays(comm):
+    other, total = comm.split(0), np.zeros(1)
+    reference = weakref.ref(total)
+    if comm.rank == 0:
+        other.allreduce_start(total, np.ones(1))
+        del total
+    comm.barrier()
+    if comm.rank == 0:
+        assert comm.size == 1 or reference() is not None
+    comm.barrier()
+    if comm.rank != 0:
+        with other.allreduce_start(total, np.ones(1)) as request:
+            request.wait()
+        assert total[0] == comm.size
+        del total, request
+    assert released(comm, reference)
