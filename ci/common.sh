@@ -29,5 +29,10 @@ mpi_packages() {
     grep -vxF -e internal/sys/mpi
 }
 
+# Prints how far the result of examples/heat is from the equation's, which each of examples/languages must print too.
+heat_result() {
+  FERRY_DEVICE=cpu go run ./examples/heat -json | tr -d ' \n' | sed 's/.*"continuous":{"max_error":\([^,]*\),.*/\1/'
+}
+
 # Prints a GOPROXY that serves what is in the module cache, and nothing else.
 module_cache_proxy() { echo "file://$(go env GOMODCACHE)/cache/download"; }

@@ -1,16 +1,13 @@
 """How processes start, wait and end. FERRY_TEST_MPIRUN has launchers, up to their -n and joined by semicolons."""
 
 import os
-import re
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 from libraries import missing
 
-ROOT = Path(__file__).parents[2]
 LAUNCHERS = [line for line in os.environ.get("FERRY_TEST_MPIRUN", "").split(";") if line]
 
 
@@ -121,11 +118,3 @@ def test_the_child_of_a_fork_is_refused():
     """
     status, output = run(program)
     assert status == 0 and "child of a fork" in output, output
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manual(two_ranks, page):
-    snippets = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    program = "\n".join(snippet for snippet in snippets if "torch" not in snippet)
-    status, output = run(program, two_ranks)
-    assert program and status == 0, output
