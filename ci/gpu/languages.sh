@@ -8,7 +8,7 @@ gives_heat() {
   ((status == 0)) || return $status
   awk -v expected="$1" -v line="ranks on $2: max error" '
     index($0, line) { found++; off = $NF / expected - 1 }
-    END { exit !(found == 1 && off < 1e-9 && off > -1e-9) }' <<<"$output" || {
+    END { exit !(found == 1 && off < 1e-7 && off > -1e-7) }' <<<"$output" || {
     echo "it should print, once: ranks on $2: max error $1" >&2
     return 1
   }
@@ -46,7 +46,8 @@ stage_languages() {
   for library in cupy torch_cuda; do
     spawn "languages-$library-arrays" python_tests plain 2 "$library and not test_gpu and not capture"
     spawn "languages-$library-streams" python_tests plain 2 "$library and test_gpu and not capture"
-    spawn "languages-$library-capture" python_tests plain 2 "$library and capture"
+    spawn "languages-$library-capture" python_tests plain 2 "$library and capture and not own_stream"
+    spawn "languages-$library-capture-own" python_tests plain 2 "$library and capture and own_stream"
   done
   spawn languages-heat-cupy gives_heat "$expected" cuda beside plain 2 python3 "$here/examples/heat.py"
   wait

@@ -54,7 +54,7 @@ struct Device {
     int gpu;
     check(ferry_comm_gpu(comm, &gpu));
     check(cudaSetDevice(gpu));
-    check(cudaStreamCreate(&stream));
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     check(ferry_set_stream(comm, stream));
   }
 

@@ -38,7 +38,7 @@ def test_order(comm, gpu, ring, prev, call, given):
     comm.barrier()
 
 
-@pytest.mark.parametrize("own_stream", [False, True])
+@pytest.mark.parametrize("own_stream", [False, True], ids=["default_stream", "own_stream"])
 def test_capture(comm, gpu, ring, prev, own_stream):
     with gpu.on(gpu.stream()) if own_stream else contextlib.nullcontext():
         dst, src, total = gpu.zeros(N), gpu.zeros(N), gpu.zeros(N)
