@@ -86,7 +86,7 @@ for name, way in ways.items():
     if not (u == expected).all():
         ferry.abort(f"{name} gave wrong ghosts")
 
-batches, rounds = (7, 20) if on_gpu else (30, 200)
+batches, rounds = (7, 20) if on_gpu else (200, 20)
 best = dict.fromkeys(ways, float("inf"))
 for _ in range(batches):
     for name, way in ways.items():

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { items = 128, batches = 50, rounds = 2000 };
+enum { slots = 256, batches = 500, rounds = 200 };
 
 static void check(int code) {
   if (code != FERRY_OK) ferry_abort(NULL);
@@ -22,25 +22,27 @@ int main(void) {
   ferry_comm comm;
   ferry_plan plan;
   ferry_exchange ring;
-  int rank, size, dest[items];
-  double received[items] = {0}, sent[items], best = INFINITY;
+  int rank, size, owners[slots], from[slots];
+  double received[slots] = {0}, sent[slots], best = INFINITY;
   check(ferry_comm_world(&(ferry_options){.size = sizeof(ferry_options), .device = FERRY_DEVICE_CPU}, &comm));
   check(ferry_comm_rank(comm, &rank));
   check(ferry_comm_size(comm, &size));
-  for (int i = 0; i < items; i++) {
-    dest[i] = (rank + 1) % size;
+  int previous = (rank + size - 1) % size;
+  for (int i = 0; i < slots; i++) {
+    owners[i] = i % 16 < 8 ? previous : -1;
+    from[i] = i;
     sent[i] = rank + 1;
   }
-  ferry_array list = ferry_vector(dest, FERRY_INT32, items);
-  ferry_array dst = ferry_vector(received, FERRY_FLOAT64, items), src = ferry_vector(sent, FERRY_FLOAT64, items);
-  check(ferry_plan_from_sends(comm, &list, NULL, &plan));
+  ferry_array ranks = ferry_vector(owners, FERRY_INT32, slots), items = ferry_vector(from, FERRY_INT32, slots);
+  ferry_array dst = ferry_vector(received, FERRY_FLOAT64, slots), src = ferry_vector(sent, FERRY_FLOAT64, slots);
+  check(ferry_plan_from_recvs(comm, slots, &ranks, &items, NULL, &plan));
   check(ferry_bind(plan, &dst, &src, FERRY_REPLACE, &ring));
   for (int batch = 0; batch < batches; batch++) {
     double began = microseconds();
     for (int i = 0; i < rounds; i++) check(ferry_exchange_run(ring));
     best = fmin(best, microseconds() - began);
   }
-  if (received[items - 1] != (rank + size - 1) % size + 1) ferry_abort("the ring gave a wrong value");
+  if (received[slots - 9] != previous + 1) ferry_abort("the ring gave a wrong value");
   if (rank == 0) printf("%.4f\n", best / rounds);
   check(ferry_close(ring));
   check(ferry_finalize());

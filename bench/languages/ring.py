@@ -6,13 +6,14 @@ import numpy as np
 
 import ferry
 
-ITEMS, BATCHES, ROUNDS = 128, 50, 2000
+SLOTS, BATCHES, ROUNDS = 256, 500, 200
 
 comm = ferry.Comm.world(device="cpu")
-received, sent = np.zeros(ITEMS), np.full(ITEMS, comm.rank + 1.0)
-ring = ferry.Plan.from_sends(comm, [(comm.rank + 1) % comm.size] * ITEMS).bind(received, sent)
+previous, slots = (comm.rank - 1) % comm.size, np.arange(SLOTS)
+received, sent = np.zeros(SLOTS), np.full(SLOTS, comm.rank + 1.0)
+ring = ferry.Plan.from_recvs(comm, SLOTS, np.where(slots % 16 < 8, previous, -1), slots).bind(received, sent)
 best = min(timeit.repeat(ring.run, repeat=BATCHES, number=ROUNDS))
-if received[-1] != (comm.rank - 1) % comm.size + 1:
+if received[-9] != previous + 1:
     ferry.abort("the ring gave a wrong value")
 if comm.rank == 0:
     print(f"{best * 1e6 / ROUNDS:.4f}")

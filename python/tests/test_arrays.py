@@ -71,8 +71,8 @@ WRONG = {
     "frozen DLPack": (lambda: ByDLPack(frozen()), "read-?only"),
     "frozen interface": (lambda: ByInterface(frozen()), "read-only"),
     "immutable": (lambda: Immutable(np.zeros(2)), "read-only"),
-    "list": (lambda: [0.0, 0.0], "a list is no array"),
-    "none": (lambda: None, "a NoneType is no array"),
+    "list": (lambda: [0.0, 0.0], "list is no array"),
+    "none": (lambda: None, "NoneType is no array"),
     "objects": (lambda: np.array([None, None]), "references to Python's objects"),
     "type": (lambda: np.zeros(2, np.float32), "has the type float32"),
     "shape": (lambda: np.zeros(3), r"\[3\]"),
@@ -96,7 +96,7 @@ def test_wrong_arguments(comm, ring):
     plan, x = ring(2), np.zeros(2)
     for text, call in {
         "the op is 'add', but must be one of replace, sum": lambda: comm.allreduce(x, "add" if comm.rank == 0 else "sum"),
-        "the stream is a str": lambda: plan.bind(x, stream="mine"),
+        "the stream has the type str": lambda: plan.bind(x, stream="mine"),
         "has its own src and op": lambda: plan.bind([ferry.Field(x)], op="sum"),
         "there are no fields": lambda: plan.bind([]),
         "a list has int32 or int64": lambda: ferry.Plan.from_sends(comm, [0.5]),
@@ -106,6 +106,20 @@ def test_wrong_arguments(comm, ring):
         "GPUs count from 0": lambda: ferry.Comm.world(device=-1),
     }.items():
         with pytest.raises(ferry.InvalidError, match=text):
+            call()
+
+
+def test_arguments_of_a_wrong_class(comm, ring):
+    plan, layout = ring(1), ferry.Layout([8], comm.size)
+    for text, call in {
+        "layout must be a ferry.Layout, but has the type tuple": lambda: ferry.Plan.halo(comm, (8,)),
+        "src must be a ferry.Layout": lambda: ferry.Plan.transpose(comm, layout, plan),
+        "on must be a ferry.Plan": lambda: plan.run([ferry.Field(np.zeros(1), on=3)]),
+        "width is 1.5": lambda: ferry.Plan.halo(comm, layout, 1.5),
+        "'Comm' object cannot be interpreted as an integer": lambda: ferry.Layout([8], comm),
+        "no communicator of mpi4py": lambda: ferry.Comm(comm),
+    }.items():
+        with pytest.raises(TypeError, match=text):
             call()
 
 

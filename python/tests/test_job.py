@@ -118,3 +118,45 @@ def test_the_child_of_a_fork_is_refused():
     """
     status, output = run(program)
     assert status == 0 and "child of a fork" in output, output
+
+
+@pytest.fixture
+def two_ranks_of_mpi4py():
+    launcher = os.environ.get("FERRY_TEST_MPI4PY_MPIRUN")
+    if not launcher:
+        missing("launchers", "FERRY_TEST_MPI4PY_MPIRUN, the launcher of mpi4py's MPI, is not set")
+    return [*launcher.split(), "-n", "2"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "from mpi4py import MPI; comm = ferry.Comm(MPI.COMM_WORLD)",
+        "from mpi4py import MPI; comm = ferry.Comm.world()",
+        "comm = ferry.Comm.world(); from mpi4py import MPI",
+    ],
+)
+@pytest.mark.parametrize("end", ["pass", "MPI.Finalize()"])
+def test_either_may_start_and_end_mpi(two_ranks_of_mpi4py, start, end):
+    program = f"""
+        import numpy, ferry
+        {start}
+        x = numpy.array([comm.rank])
+        exchange = ferry.Plan.from_sends(comm, 1 - x).bind(x)
+        exchange.run()
+        assert x[0] == 1 - comm.rank and MPI.COMM_WORLD.allreduce(1) == 2
+        {end}
+    """
+    assert run(program, two_ranks_of_mpi4py) == (0, "")
+
+
+def test_an_uncaught_exception_ends_a_rank_that_waits_in_mpi(two_ranks_of_mpi4py):
+    program = """
+        import ferry
+        from mpi4py import MPI
+        comm = ferry.Comm(MPI.COMM_WORLD)
+        assert comm.rank == 0, "the cause"
+        MPI.COMM_WORLD.Barrier()
+    """
+    status, output = run(program, two_ranks_of_mpi4py)
+    assert status != 0 and "uncaught AssertionError: the cause" in output, output

@@ -1,4 +1,5 @@
 // Ring times a bound ring of 1 KiB from Go, as ring.c and ring.py beside this folder do from their languages.
+// As in `ferry bench`, a rank takes runs of 8 values at a stride of 16 from the rank before.
 // It prints the microseconds of a round in the fastest batch.
 package main
 
@@ -17,7 +18,7 @@ import (
 	"github.com/ferrycomm/ferry/op"
 )
 
-const items, batches, rounds = 128, 50, 2000
+const slots, batches, rounds = 256, 500, 200
 
 func main() {
 	if err := comm.Run(context.Background(), comm.Options{Target: comm.TargetCPU}, run); err != nil {
@@ -26,13 +27,21 @@ func main() {
 }
 
 func run(ctx context.Context, c *comm.Comm) error {
-	plan, err := distributor.FromSends(ctx, c, slices.Repeat([]int{(c.Rank() + 1) % c.Size()}, items))
+	previous := (c.Rank() + c.Size() - 1) % c.Size()
+	owners, from := make([]int, slots), make([]int, slots)
+	for i := range slots {
+		owners[i], from[i] = previous, i
+		if i%16 >= 8 {
+			owners[i] = -1
+		}
+	}
+	plan, err := distributor.FromRecvs(ctx, c, slots, owners, from)
 	if err != nil {
 		return err
 	}
-	received := make([]float64, items)
+	received := make([]float64, slots)
 	dst, dstErr := buffers.Of(received)
-	src, srcErr := buffers.Of(slices.Repeat([]float64{float64(c.Rank() + 1)}, items))
+	src, srcErr := buffers.Of(slices.Repeat([]float64{float64(c.Rank() + 1)}, slots))
 	if err := errors.Join(dstErr, srcErr); err != nil {
 		return err
 	}
@@ -50,7 +59,7 @@ func run(ctx context.Context, c *comm.Comm) error {
 		}
 		best = min(best, time.Since(began))
 	}
-	if received[items-1] != float64((c.Rank()+c.Size()-1)%c.Size()+1) {
+	if received[slots-9] != float64(previous+1) {
 		return errors.New("the ring gave a wrong value")
 	}
 	if c.Rank() == 0 {

@@ -71,8 +71,8 @@ def _refused(error: Exception) -> CArray:
 
 
 def _common_source(arrays: Sequence[Array]) -> _streams.Source:
-    sources = [source for array in arrays if (source := _streams.source_of(array))]
-    if len({_streams.address(source()) for source in sources}) > 1:
+    sources = [source for array in arrays if not isinstance(array, np.ndarray) and (source := _streams.source_of(array))]
+    if len(sources) > 1 and len({_streams.address(source()) for source in sources}) > 1:
         raise ValueError("the arrays' libraries are on different streams, so the call needs a stream")
     return sources[0] if sources else _streams.default
 
@@ -82,34 +82,33 @@ def _buffer(array: Array) -> np.ndarray[Any, Any]:
         return np.asarray(memoryview(array))
     except TypeError:
         raise TypeError(
-            f"a {type(array).__name__} is no array: it has neither DLPack, the CUDA array interface nor the buffer protocol"
+            f"the type {type(array).__name__} is no array: it lacks DLPack, the CUDA array interface and the buffer protocol"
         ) from None
 
 
 def _from_numpy(array: np.ndarray[Any, Any]) -> CArray:
-    data = (array.ctypes.data, not array.flags.writeable)
-    return _from_interface({"data": data, "typestr": array.dtype, "shape": array.shape, "strides": array.strides})
+    return _from_parts(array.ctypes.data, not array.flags.writeable, array.dtype, array.shape, array.strides)
 
 
 def _from_interface(interface: dict[str, Any]) -> CArray:
-    """Describe an array, given its interface in NumPy's form. Elements of a type that Ferry lacks go as their bytes."""
     dtype = np.dtype(interface["typestr"])
     if dtype.kind == "V" and "descr" in interface:
         dtype = np.dtype(interface["descr"])
-    if dtype.hasobject:
-        raise TypeError(f"the elements, of type {dtype}, hold references to Python's objects")
     if interface.get("mask") is not None:
         raise TypeError("the array has a mask")
-    (data, read_only), shape, strides = interface["data"], interface["shape"], interface.get("strides")
+    data, read_only = interface["data"]
+    return _from_parts(data, read_only, dtype, interface["shape"], interface.get("strides"))
+
+
+def _from_parts(data: int, read_only: bool, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None) -> CArray:
+    """Describe an array. Elements of a type that Ferry lacks go as their bytes."""
     code = TYPES.get(dtype, BYTE)
     if code == BYTE:
+        if dtype.hasobject:
+            raise TypeError(f"the elements, of type {dtype}, hold references to Python's objects")
         shape, strides = (*shape, dtype.itemsize), None if strides is None else (*strides, 1)
-
-    described = CArray(data, code, len(shape), tuple(shape[:MAX_AXES]), flags=READ_ONLY if read_only else 0)
-    if strides is not None:
-        described.strides = tuple(strides[:MAX_AXES])
-        described.flags |= STRIDED
-    return described
+    flags = (READ_ONLY if read_only else 0) | (0 if strides is None else STRIDED)
+    return CArray(data, code, len(shape), tuple(shape[:MAX_AXES]), tuple((strides or ())[:MAX_AXES]), flags)
 
 
 def as_array(values: Any) -> Array:
@@ -132,5 +131,5 @@ def zeros_like(array: Array, leading: tuple[int, ...] = ()) -> Array:
     try:
         host = array if isinstance(array, np.ndarray) else _buffer(array)
     except (TypeError, ValueError, BufferError):
-        return TypeError(f"Ferry cannot make an array like a {type(array).__name__}: give one as out")
+        return TypeError(f"Ferry cannot make an array of the type {type(array).__name__}: give one as out")
     return np.zeros((*leading, *host.shape), host.dtype)

@@ -47,7 +47,7 @@ class Comm(Handle):
 
     def __init__(self, communicator: Any, *, device: Device | int = "default", route: Route = "default") -> None:
         if not hasattr(communicator, "py2f"):
-            raise TypeError(f"a {type(communicator).__name__} is no communicator of mpi4py; Comm.world() needs none")
+            raise TypeError(f"the type {type(communicator).__name__} is no communicator of mpi4py; Comm.world() needs none")
         self._take(lib.ferry_comm_from_mpi, communicator.py2f(), _options(device, route))._join()
 
     @classmethod

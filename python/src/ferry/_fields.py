@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._arrays import Array, Loan
-from ._handle import Handle
+from ._handle import Handle, of_kind
 from ._streams import Stream
 from ._types import CField, Op
 
@@ -49,6 +49,6 @@ def lend(plan: Handle, dst: Array | Sequence[Field], src: Array, op: Op, stream:
         to = next(described)
         source = to if field.src is None else next(described)
         fetched = None if field.fetched is None else next(described)
-        on = None if field.on is None else field.on._as_parameter_
+        on = None if field.on is None else of_kind("on", field.on, type(plan))._as_parameter_
         structs.append(CField(to, source, code, bool(field.narrow), on, fetched))
     return loan, (CField * len(structs))(*structs), len(structs)

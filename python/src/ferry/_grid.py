@@ -1,5 +1,6 @@
 """Global arrays, cut into blocks. Everything here is by global axis; only a rank's own array is in memory order."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from ctypes import c_int, c_int64
 from typing import Any, NamedTuple, TypeAlias
@@ -17,7 +18,10 @@ ByAxis: TypeAlias = int | Sequence[int]
 
 def by_axis(what: str, values: ByAxis, ndim: int) -> tuple[int, ...]:
     """Return a value for each axis. The library reads that many, so it cannot tell if some are missing."""
-    each = np.asarray(values).tolist()
+    given = np.asarray(values)
+    if given.ndim > 1 or (given.size and given.dtype.kind not in "biu"):
+        raise TypeError(f"{what} is {values!r}, but must be an integer, or one for each axis")
+    each = given.tolist()
     if not isinstance(each, list):
         return (each,) * ndim
     if len(each) != ndim:
@@ -72,7 +76,7 @@ class Layout(Handle):
         counts = by_axis("parts", parts, ndim) if cuts is None else by_axis("cuts", [len(axis) for axis in cuts], ndim)
         axes = None if order is None else _int64s(by_axis("order", order, ndim))
         starts = None if cuts is None else _int64s(start for axis in cuts for start in axis)
-        self._take(lib.ferry_layout_create, ndim, _int64s(shape), _int64s(counts), axes, starts, ranks)
+        self._take(lib.ferry_layout_create, ndim, _int64s(shape), _int64s(counts), axes, starts, operator.index(ranks))
 
     def _shape_and_parts(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         ndim, shape, parts = c_int(), Axes(), Axes()

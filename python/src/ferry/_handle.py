@@ -46,6 +46,13 @@ def close_all() -> None:
         tidy()
 
 
+def of_kind(what: str, value: object, kind: type[H]) -> H:
+    """Return an argument that must be of one class. ctypes would take a str or an int for a handle too."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{what} must be a ferry.{kind.__name__}, but has the type {type(value).__name__}")
+    return value
+
+
 class Handle:
     """An object of the library. It is a context manager, and is closed in time once nothing can reach it."""
 

@@ -1,6 +1,7 @@
 """Plans: how to make them, and how to run them."""
 
 import math
+import operator
 from collections.abc import Sequence
 from ctypes import c_int
 from typing import Any
@@ -13,7 +14,7 @@ from ._comm import Comm
 from ._exchange import Exchange, Request, Task
 from ._fields import Field, lend
 from ._grid import Block, ByAxis, Layout, Patches, by_axis, describe_block
-from ._handle import Handle
+from ._handle import Handle, of_kind
 from ._library import lib
 from ._streams import Stream
 from ._types import DST, SEND_TYPES, SRC, Axes, CHalo, CPlanOptions, Op, SendType, enum
@@ -33,8 +34,7 @@ class Plan(Handle):
     def _build(
         cls, function: Any, comm: Comm, first: Sequence[Any], lists: Sequence[List], send_type: SendType, missing: bool = False
     ) -> "Plan":
-        if not isinstance(comm, Comm):
-            raise TypeError(f"comm must be a ferry.Comm, not a {type(comm).__module__}.{type(comm).__name__}")
+        of_kind("comm", comm, Comm)
         options = CPlanOptions(enum("the send type", send_type, SEND_TYPES), bool(missing))
         loan = Loan(comm, [as_array(values) for values in lists])
         return cls._make(function, comm, *first, *loan.described, options, parent=comm)
@@ -54,7 +54,7 @@ class Plan(Handle):
     @classmethod
     def from_recvs(cls, comm: Comm, num_src: int, owners: List, slots: List, *, send_type: SendType = "default") -> "Plan":
         """Fill slot i from source item slots[i] of rank owners[i]. This rank has num_src source items."""
-        return cls._build(lib.ferry_plan_from_recvs, comm, [num_src], [owners, slots], send_type)
+        return cls._build(lib.ferry_plan_from_recvs, comm, [operator.index(num_src)], [owners, slots], send_type)
 
     @classmethod
     def from_ids(
@@ -66,7 +66,7 @@ class Plan(Handle):
     @classmethod
     def from_edges(cls, comm: Comm, num_src: int, slots: List, dest: List, *, send_type: SendType = "default") -> "Plan":
         """Send source item slots[i] to rank dest[i], so that one item can go to many ranks."""
-        return cls._build(lib.ferry_plan_from_edges, comm, [num_src], [slots, dest], send_type)
+        return cls._build(lib.ferry_plan_from_edges, comm, [operator.index(num_src)], [slots, dest], send_type)
 
     @classmethod
     def from_shared(cls, comm: Comm, ids: List, *, send_type: SendType = "default") -> "Plan":
@@ -83,12 +83,12 @@ class Plan(Handle):
     @classmethod
     def even(cls, comm: Comm, have: int, *, send_type: SendType = "default") -> "Plan":
         """Share out the items evenly, in their order. This rank has `have` of them."""
-        return cls._build(lib.ferry_plan_even, comm, [have], [], send_type)
+        return cls._build(lib.ferry_plan_even, comm, [operator.index(have)], [], send_type)
 
     @classmethod
     def by_count(cls, comm: Comm, have: int, want: int, *, send_type: SendType = "default") -> "Plan":
         """Share out the items in their order, so that this rank gets `want` of them."""
-        return cls._build(lib.ferry_plan_by_count, comm, [have, want], [], send_type)
+        return cls._build(lib.ferry_plan_by_count, comm, [operator.index(have), operator.index(want)], [], send_type)
 
     @classmethod
     def by_weight(cls, comm: Comm, weights: List, *, send_type: SendType = "default") -> "Plan":
@@ -108,7 +108,7 @@ class Plan(Handle):
     @classmethod
     def by_index(cls, comm: Comm, have: int, index: List, *, send_type: SendType = "default") -> "Plan":
         """Fill slot i from the item at position index[i] among those of all ranks."""
-        return cls._build(lib.ferry_plan_by_index, comm, [have], [index], send_type)
+        return cls._build(lib.ferry_plan_by_index, comm, [operator.index(have)], [index], send_type)
 
     # Grids
 
@@ -129,14 +129,16 @@ class Plan(Handle):
 
         `corners` fills edges and corners too. Ghosts beyond a wall are left alone; `walls` passes them on along the other axes.
         """
+        ndim = len(of_kind("layout", layout, Layout).shape)
         lists = {"width": width, "high": width if high is None else high, "periodic": periodic}
-        halo = CHalo(*(by_axis(what, values, len(layout.shape)) for what, values in lists.items()), bool(corners), bool(walls))
+        halo = CHalo(*(by_axis(what, values, ndim) for what, values in lists.items()), bool(corners), bool(walls))
         return cls._build(lib.ferry_plan_halo, comm, [layout, halo], [], send_type)
 
     @classmethod
     def transpose(cls, comm: Comm, dst: Layout, src: Layout, *, send_type: SendType = "default") -> "Plan":
         """Take an array from one layout to another."""
-        return cls._build(lib.ferry_plan_transpose, comm, [dst, src], [], send_type)
+        layouts = [of_kind("dst", dst, Layout), of_kind("src", src, Layout)]
+        return cls._build(lib.ferry_plan_transpose, comm, layouts, [], send_type)
 
     @classmethod
     def transpose_blocks(cls, comm: Comm, dst: Block, src: Block, *, send_type: SendType = "default") -> "Plan":
@@ -146,17 +148,18 @@ class Plan(Handle):
     @classmethod
     def patch_fill(cls, comm: Comm, patches: Patches, *, send_type: SendType = "default") -> "Plan":
         """Give each ghost the value of the first block that holds its point, if any does."""
-        return cls._build(lib.ferry_plan_patch_fill, comm, [patches], [], send_type)
+        return cls._build(lib.ferry_plan_patch_fill, comm, [of_kind("patches", patches, Patches)], [], send_type)
 
     @classmethod
     def patch_copy(cls, comm: Comm, dst: Patches, src: Patches, *, send_type: SendType = "default") -> "Plan":
         """Give each cell of dst the value of the first block of src that holds its point, if any does."""
-        return cls._build(lib.ferry_plan_patch_copy, comm, [dst, src], [], send_type)
+        sets = [of_kind("dst", dst, Patches), of_kind("src", src, Patches)]
+        return cls._build(lib.ferry_plan_patch_copy, comm, sets, [], send_type)
 
     @classmethod
     def patch_shared(cls, comm: Comm, patches: Patches, *, send_type: SendType = "default") -> "Plan":
         """Set each cell to the combination of all cells that hold its point."""
-        return cls._build(lib.ferry_plan_patch_shared, comm, [patches], [], send_type)
+        return cls._build(lib.ferry_plan_patch_shared, comm, [of_kind("patches", patches, Patches)], [], send_type)
 
     # Plans from plans
 
@@ -170,7 +173,7 @@ class Plan(Handle):
 
     def then(self, following: "Plan") -> "Plan":
         """Return the work of this plan and then of another, in one exchange."""
-        return self._derive(lib.ferry_plan_then, [following])
+        return self._derive(lib.ferry_plan_then, [of_kind("following", following, Plan)])
 
     def restrict_dst(self, slots: List) -> "Plan":
         """Return only the edges that reach some slots, which count in row-major order."""

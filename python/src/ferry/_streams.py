@@ -30,7 +30,7 @@ def address(stream: Stream) -> int:
     elif hasattr(stream, "__cuda_stream__"):
         number = stream.__cuda_stream__()[1]
     else:
-        raise TypeError(f"the stream is a {type(stream).__name__}, but must be an int or a CUDA stream")
+        raise TypeError(f"the stream has the type {type(stream).__name__}, but must be an int or a CUDA stream")
     _used.setdefault(number, stream)
     return address(int(number))
 
