@@ -174,9 +174,6 @@ func writeLayout(w io.Writer, t reflect.Type) bool {
 
 // Check reports whether o is defined on the type.
 func (t *Type) Check(o op.Op) error {
-	if t.Err != nil {
-		return t.Err
-	}
 	var ok bool
 	switch k := t.Kind; o {
 	case op.Replace:

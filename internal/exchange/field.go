@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -107,7 +108,7 @@ func (f *field) check(s *sched.Schedule) error {
 	if f.Src.Elem == nil {
 		return fault.Invalid("the Field was not made by Pair")
 	}
-	if err := f.Src.Elem.Check(f.Op); err != nil {
+	if err := cmp.Or(f.Src.Elem.Err, f.Src.Elem.Check(f.Op)); err != nil {
 		return err
 	}
 	if err := f.checkNarrow(); err != nil {
