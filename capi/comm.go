@@ -62,7 +62,13 @@ func goCommGPU(h handle, ordinal *C.int) C.int {
 
 //export goBarrier
 func goBarrier(h handle) C.int {
-	return on(h, func(ctx context.Context, c *commObject) error { return c.get().Barrier(ctx) })
+	return on(h, func(ctx context.Context, c *commObject) error {
+		err := c.get().Barrier(ctx)
+		if device := c.device().Context(); err == nil && device != nil {
+			device.Relaxed(device.Reap) // which gives back the arrays of closed handles whose kernels have run
+		}
+		return err
+	})
 }
 
 // operands returns the arguments of a reduction, which go into a loan unless that is nil.
