@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, TypeVar
 from ._arrays import Loan
 from ._handle import Handle
 from ._library import ask, lib
-from ._streams import Source, Stream
+from ._streams import Source, Stream, default
 from ._types import DST, ROUTES, SRC, CMessage
 
 B = TypeVar("B", bound="Bound")
 
 
 class Bound(Handle):
-    """An operation on fixed arrays."""
+    """An operation on fixed arrays. Its rounds pass the handle itself, which ctypes is slow to find in an object."""
 
     _source: Source
 
@@ -23,7 +23,10 @@ class Bound(Handle):
         return bound
 
     def _follow(self, stream: Stream) -> None:
-        self._use(self._source() if stream is None else stream)
+        if stream is not None:
+            self._use(stream)
+        elif self._source is not default or self._stream != 0:  # which spares a round on the host three calls
+            self._use(self._source())
 
 
 class Request(Bound):
@@ -56,17 +59,17 @@ class Exchange(Bound):
     def run(self, *, stream: Stream = None) -> None:
         """Run one round. It is collective."""
         self._follow(stream)
-        lib.ferry_exchange_run(self)
+        lib.ferry_exchange_run(self._as_parameter_)
 
     def start(self, *, stream: Stream = None) -> None:
         """Start a round. It is collective. Until the round has ended, leave alone the slots that are on edges."""
         self._follow(stream)
-        lib.ferry_exchange_start(self)
+        lib.ferry_exchange_start(self._as_parameter_)
 
     def wait(self, *, stream: Stream = None) -> None:
         """Wait for the round's end. This can be repeated after Ctrl-C."""
         self._follow(stream)
-        lib.ferry_exchange_wait(self)
+        lib.ferry_exchange_wait(self._as_parameter_)
 
     def test(self, *, stream: Stream = None) -> bool:
         """Say whether the round has ended."""
@@ -103,17 +106,17 @@ class Task(Bound):
     def enqueue(self, *, stream: Stream = None) -> None:
         """Queue one round. It is collective."""
         self._follow(stream)
-        lib.ferry_task_enqueue(self)
+        lib.ferry_task_enqueue(self._as_parameter_)
 
     def enqueue_start(self, *, stream: Stream = None) -> None:
         """Queue the start of a round. It is collective. Kernels that are queued next overlap the round."""
         self._follow(stream)
-        lib.ferry_task_enqueue_start(self)
+        lib.ferry_task_enqueue_start(self._as_parameter_)
 
     def enqueue_wait(self, *, stream: Stream = None) -> None:
         """Have the stream, not the host, wait for that round."""
         self._follow(stream)
-        lib.ferry_task_enqueue_wait(self)
+        lib.ferry_task_enqueue_wait(self._as_parameter_)
 
     def sync(self, *, stream: Stream = None) -> None:
         """Wait for the stream, and raise the failure of any task on it."""
