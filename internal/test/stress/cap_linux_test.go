@@ -59,11 +59,6 @@ var excesses = map[string]func(ctx context.Context, t testing.TB, c *comm.Comm) 
 	"Restrict": func(ctx context.Context, t testing.TB, c *comm.Comm) error {
 		return errOf(ranktest.Owned(ring(ctx, c, unless(c, 1, huge)))(t).RestrictSrc(ctx, nil))
 	},
-	"Then": func(ctx context.Context, t testing.TB, c *comm.Comm) error {
-		cube := layout.Layout{Shape: []int{3 << 10, 1 << 10, 1 << 10}, Parts: []int{3, 1, 1}}
-		p := ranktest.Owned(transpose.New(ctx, c, cube, cube))(t)
-		return errOf(p.Then(ctx, p))
-	},
 	"TimePencils": func(ctx context.Context, _ testing.TB, c *comm.Comm) error {
 		return errOf2(transpose.TimePencils[float64](ctx, c, [3]int{3 << 10, 1 << 10, 1 << 10}))
 	},
@@ -171,5 +166,9 @@ func TestWhatCannotBeAllocatedIsRefused(t *testing.T) {
 		p := ranktest.Owned(halo.New(ctx, c, l, halo.Spec{Width: []int{1 << 19, 2}, Periodic: []bool{true, true}, Corners: true}))(t)
 		hollow := testkit.Must(buffers.New[int](c.Stream(), append(p.DstShape(), 0)...))(t)
 		require.NoError(t, ranktest.Owned(distributor.Bind(ctx, p.Reverse(), hollow, hollow, op.Sum))(t).Do(ctx))
+
+		cube := layout.Layout{Shape: []int{3 << 10, 1 << 10, 1 << 10}, Parts: []int{3, 1, 1}}
+		p = ranktest.Owned(transpose.New(ctx, c, cube, cube))(t)
+		require.Equal(t, p.DstShape(), ranktest.Owned(p.Then(ctx, p))(t).DstShape())
 	})
 }
