@@ -1,6 +1,11 @@
 package elem
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/ferrycomm/ferry/internal/sys/cache"
+)
 
 // Groups is sets of the items of an array, with those of one size side by side.
 type Groups struct {
@@ -46,13 +51,26 @@ func sumGroups[T float](g *Groups, items Cursor, bytes int) {
 			values := Cursor{unsafe.Add(items.At, at), items.Step}
 			switch class.Size {
 			case 2: // the faces of a mesh
-				sumTwos[T](values, members)
+				for some := range slices.Chunk(members, 2*aheadPairs) {
+					values.fetchAfter(some[1], some[len(some)-1])
+					sumTwos[T](values, some)
+				}
 			case 4: // and the edges of its hexahedra
 				sumFours[T](values, members)
 			default:
 				sumAny[T](values, members, class.Size)
 			}
 		}
+	}
+}
+
+// The processor prefetches only within a page, so every aheadPairs the sum prefetches what lies aheadBytes further on.
+const aheadPairs, aheadBytes = 32, 8 << 10
+
+// fetchAfter prefetches as many lines as lie between two members, unless those are far apart or descend.
+func (c Cursor) fetchAfter(first, last uint32) {
+	if lines := (int(last)-int(first))*c.Step/cache.Line + 1; lines > 0 && lines <= 2*aheadPairs {
+		cache.Fetch(uintptr(c.At)+uintptr(int(first)*c.Step+aheadBytes), cache.Line, lines)
 	}
 }
 

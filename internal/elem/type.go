@@ -85,7 +85,7 @@ type Type struct {
 	Err error
 }
 
-var cache sync.Map // reflect.Type to *Type
+var described sync.Map // reflect.Type to *Type
 
 // Of describes T.
 func Of[T any]() *Type {
@@ -99,7 +99,7 @@ var float64Type = Describe(reflect.TypeFor[float64]())
 
 // Describe describes t. Equal types give the same pointer.
 func Describe(t reflect.Type) *Type {
-	if e, ok := cache.Load(t); ok {
+	if e, ok := described.Load(t); ok {
 		return e.(*Type)
 	}
 	e := &Type{Name: t.String(), Kind: kindOf(t), Size: int(t.Size()), Align: t.Align()}
@@ -111,7 +111,7 @@ func Describe(t reflect.Type) *Type {
 		e.Err = fault.Invalid("the element type %v has no size", t)
 	}
 	e.Code = Code(e.Size)<<32 | Code(h.Sum32()<<8) | Code(scalarKind(t))
-	stored, _ := cache.LoadOrStore(t, e)
+	stored, _ := described.LoadOrStore(t, e)
 	return stored.(*Type)
 }
 
