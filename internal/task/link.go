@@ -1,9 +1,6 @@
 package task
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -37,6 +34,9 @@ type link struct {
 	page     page
 	flags    uintptr
 	imported *gpu.Import
+	// packs is why the peer cannot map this rank's views, and refusedViews says that this rank could not map the peer's.
+	packs        string
+	refusedViews bool
 
 	heard   report
 	dead    bool
@@ -63,12 +63,6 @@ type greeting struct {
 	OrderAt  int
 	// Stream tells apart those of the rank. It is zero if the rank shares its process.
 	Stream uint64
-}
-
-// terms is what they tell each other once they have chosen: for each send what to pull, and for each receive the proxy's tag.
-type terms struct {
-	Sources [][]int
-	Tags    []int
 }
 
 const (
@@ -218,135 +212,6 @@ func (l *link) match() error {
 		if x.theirs.Bytes != x.mine.Bytes {
 			return fault.At(l.rank, fault.New(fault.ErrMismatch, "sends %d bytes, but rank %d expects %d", x.theirs.Bytes, me, x.mine.Bytes))
 		}
-	}
-	return nil
-}
-
-// reach maps the peer's memory, and returns why it cannot, or nothing.
-func (l *link) reach() string {
-	c := l.m.stream.Context()
-	switch {
-	case !l.mapped():
-		return ""
-	case l.mate != nil:
-		l.flags = l.mate.flags
-		if err := c.Reach(l.mate.stream.Context()); err != nil {
-			return fmt.Sprintf("there is no peer access between the ranks' contexts (%v)", err)
-		}
-		return ""
-	}
-	obstacle := cmp.Or(l.mine.Obstacle, l.theirs.Obstacle)
-	if obstacle == "" {
-		segment, err := l.m.rank.Shared.Open(l.theirs.Page)
-		err = l.page.open(c, segment, err)
-		if err == nil {
-			l.imported, err = c.Import(l.theirs.Flags)
-		}
-		if err == nil {
-			l.flags = l.imported.Dev
-			return ""
-		}
-		obstacle = err.Error()
-	}
-	return fmt.Sprintf("CUDA IPC or shared memory failed (%s)", obstacle)
-}
-
-// unmap stops using the peer's device memory.
-func (l *link) unmap() (err error) {
-	for _, x := range l.messages {
-		err = errors.Join(err, x.mapping.Close())
-	}
-	if l.imported != nil {
-		err = errors.Join(err, l.imported.Close())
-		l.imported = nil
-	}
-	return err
-}
-
-// prepare chooses the ways of the link's messages, and takes the buffers that they need.
-func (l *link) prepare() (t terms, err error) {
-	r := l.m.rank
-	if l.proxied && r.Router.Forced == route.Direct {
-		return t, route.Direct.CannotReach(l.m.comm.Rank(), l.rank, l.reason)
-	}
-	if l.withoutNCCL != "" && r.Router.Forced == route.NCCL {
-		return t, route.NCCL.CannotReach(l.m.comm.Rank(), l.rank, l.withoutNCCL)
-	}
-	l.messages = slices.DeleteFunc(l.messages, (*message).empty)
-	if l.proxied {
-		p, err := r.proxy()
-		if err == nil && !l.byNCCL && len(l.messages) > 0 {
-			err = p.noThread
-		}
-		if err != nil {
-			return t, fmt.Errorf("the task has messages with rank %d, and %s: %w", l.rank, l.reason, err)
-		}
-	}
-	for _, x := range l.messages {
-		x.choose()
-		var source []int
-		switch {
-		case x.way == byNCCL:
-			err = x.allocateStamp()
-		case x.way == proxied:
-			err = l.addTransfer(x, &t)
-		case x.sending && (x.way == flags || x.way == values):
-			source, err = x.expose()
-		}
-		if err != nil {
-			return t, err
-		}
-		if x.sending {
-			t.Sources = append(t.Sources, source)
-		}
-	}
-	return t, nil
-}
-
-func (x *message) empty() bool { return len(x.Path) == 0 }
-
-func (x *message) allocate(space gpu.Space) error {
-	block, err := x.m.own.Scratch(x.m.rank.Router.Pool, space, x.Path.Bytes())
-	if err == nil {
-		x.buffer = move.FlatPath(block.Addr, 0, x.Path.Bytes())
-	}
-	return err
-}
-
-// expose lets the receiver pull the message, and describes it if that is in another process.
-// Memory that peer access or IPC does not cover is packed into a buffer that they do.
-func (x *message) expose() (description []int, err error) {
-	c := x.m.stream.Context()
-	plain := !slices.ContainsFunc(x.Path, func(p move.Part) bool {
-		a, err := c.Driver.Classify(p.Base.Dev)
-		return err != nil || a.Mapped || !p.OnDevice()
-	})
-	if plain && x.link.mate == nil {
-		description, err = x.Path.Export(c)
-	}
-	if plain && err == nil {
-		return description, nil
-	}
-	x.reason += "; the view cannot be mapped, so it is packed"
-	if err := x.allocate(gpu.OnDevice); err != nil || x.link.mate != nil {
-		return nil, err
-	}
-	return x.buffer.Export(c)
-}
-
-// accept takes the peer's terms.
-func (l *link) accept(t terms) error {
-	for _, x := range l.messages {
-		if x.sending {
-			continue
-		}
-		if err := x.mapping.Open(l.m.rank.Router.Pool, t.Sources[0]); err != nil {
-			return fmt.Errorf("mapping the view of rank %d: %w", l.rank, err)
-		}
-		t.Sources = t.Sources[1:]
-	}
-	for i, tag := range t.Tags {
-		l.traffic.sends[i].tag = tag
 	}
 	return nil
 }

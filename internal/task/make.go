@@ -168,29 +168,6 @@ func (m *member) greet(ctx context.Context, c *group.Comm) error {
 	return coll.Barrier(ctx, c, cmp.Or(err, failure))
 }
 
-// connect maps what can be, and has both ends of a link fall back on the proxy if either cannot.
-func (m *member) connect(ctx context.Context, c *group.Comm) error {
-	obstacles, mine := map[*link]string{}, map[*link]terms{}
-	for _, l := range m.links {
-		obstacles[l] = l.reach()
-	}
-	m.exposed = true
-	failure := swap(ctx, c, m.links, func(l *link) string { return obstacles[l] }, func(l *link, theirs string) {
-		if obstacle := cmp.Or(obstacles[l], theirs); obstacle != "" {
-			l.proxied, l.reason = true, obstacle
-		}
-	})
-	for i := 0; i < len(m.links) && failure == nil; i++ {
-		mine[m.links[i]], failure = m.links[i].prepare()
-	}
-	m.messages = slices.DeleteFunc(m.messages, (*message).empty)
-	if err := coll.Barrier(ctx, c, failure); err != nil {
-		return err
-	}
-	err := swap(ctx, c, m.links, func(l *link) terms { return mine[l] }, func(l *link, t terms) { failure = cmp.Or(failure, l.accept(t)) })
-	return coll.Barrier(ctx, c, cmp.Or(err, failure))
-}
-
 // compile has the lowest rank of the process form the teams and make their launches.
 func (m *member) compile(ctx context.Context, c *group.Comm) (failure error) {
 	if t := m.meeting; m == t.members[0] {

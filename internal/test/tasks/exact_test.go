@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -245,6 +247,38 @@ func TestProcessesThatCannotMapEachOtherUseTheHost(t *testing.T) {
 		r.repeat(ctx, 3, r.both)
 		r.require(ctx, 3)
 	}))
+}
+
+// The driver refuses a mapping where a CUDA-aware MPI has kept that of freed memory. Whichever fail, the task works.
+func TestMappingsThatFailFallBack(t *testing.T) {
+	var ways sync.Map
+	for _, s := range []topology{topologies[2], oneGPU} {
+		for refused := range 1 << 5 {
+			machine, config := s.cluster(t, 3)
+			imports := 0
+			machine.Inject(func(process int, call string) error {
+				if process != 1 || call != "Import" {
+					return nil
+				}
+				imports++
+				if refused>>(imports-1)&1 == 0 {
+					return nil
+				}
+				return errors.New("already mapped")
+			})
+			require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+				r := newRing(ctx, t, c, 1<<17)
+				r.repeat(ctx, 2, r.both)
+				r.require(ctx, 2)
+				for _, way := range []string{"so it is packed (already mapped)", "a host thread: CUDA IPC failed (already mapped)"} {
+					if strings.Contains(r.shift.String(), way) {
+						ways.Store(way, true)
+					}
+				}
+			}))
+		}
+	}
+	require.Len(t, maps.Collect(ways.Range), 2, "both fallbacks are taken")
 }
 
 func TestMessagesWithNoBytes(t *testing.T) {
