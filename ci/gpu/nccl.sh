@@ -15,7 +15,7 @@ killing_a_host() { as_hosts plain 3 "$@" -kill; }
 stage_nccl() {
   local n package=internal/test/tasks
   for n in 2 4; do
-    only='NCCLMatches|NCCLReleases' step nccl-$n run_tests $package gpu,mpi,nccl "$skip_off_gpu" as_hosts plain $n
+    only='NCCL(Matches|Releases|sBacklog)' step nccl-$n run_tests $package gpu,mpi,nccl "$skip_off_gpu" as_hosts plain $n
   done
   only=NCCLBeside step nccl-nodes run_tests $package gpu,mpi,nccl "$skip_off_gpu" as_hosts plain 4
   step nccl-killed kill_a_rank NCCLAndAKilled killing_a_host

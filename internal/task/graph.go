@@ -84,12 +84,13 @@ func (r *replay) Play(ctx context.Context) error {
 		return errOpen
 	}
 	if !r.cut {
-		if err := r.s.paceNCCL(ctx); err != nil {
+		if err := r.s.paceNCCL(ctx, r.rounds...); err != nil {
 			return err
 		}
 		if err := r.s.rank.admit(r.rounds...); err != nil {
 			return err
 		}
+		r.s.noteLaunch(r.rounds)
 	}
 	r.playing = true
 	return nil

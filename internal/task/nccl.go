@@ -134,13 +134,23 @@ func (m *member) awaitsNCCL() bool {
 // 2,048 parts of transfers. Beyond that its calls wait, heeding no context, and after an abort those in graphs wait for ever.
 const transferBacklog = 256
 
-// paceNCCL comes before each round or graph that is queued.
-func (s *stream) paceNCCL(ctx context.Context) error {
+// graphBacklog is how many launches of graphs with transfers may be unfinished on a stream. Such a graph has host
+// nodes, and the driver holds up a launch behind a few of them, heeding no context.
+const graphBacklog = 2
+
+// graphEnd is the last round by NCCL in a launch of a graph.
+type graphEnd struct {
+	m    *member
+	last round
+}
+
+// paceNCCL comes before each round that is queued, and before each graph, with its rounds.
+func (s *stream) paceNCCL(ctx context.Context, graph ...*member) error {
 	if !s.usesNCCL.Load() {
 		return nil
 	}
 	return gpu.Poll(ctx, func() (bool, error) {
-		if s.hasRoomForTransfers() {
+		if s.hasRoomFor(graph) {
 			return true, nil
 		}
 		s.Progress()
@@ -148,7 +158,7 @@ func (s *stream) paceNCCL(ctx context.Context) error {
 	})
 }
 
-func (s *stream) hasRoomForTransfers() bool {
+func (s *stream) hasRoomFor(graph []*member) bool {
 	s.rank.mu.Lock()
 	defer s.rank.mu.Unlock()
 	unfinished := 0
@@ -157,7 +167,24 @@ func (s *stream) hasRoomForTransfers() bool {
 			unfinished += m.transfers * int(m.lastQueued()+m.replays()-m.delivered())
 		}
 	}
-	return unfinished <= transferBacklog || s.err != nil
+	s.launches = slices.DeleteFunc(s.launches, func(l graphEnd) bool { return !l.m.running() || !l.last.after(l.m.delivered()) })
+	return s.err != nil || unfinished <= transferBacklog && (len(s.launches) < graphBacklog || lastByNCCL(graph) == nil)
+}
+
+func lastByNCCL(rounds []*member) *member {
+	for _, m := range slices.Backward(rounds) {
+		if m.nccl != nil {
+			return m
+		}
+	}
+	return nil
+}
+
+// noteLaunch follows the counting of a graph's rounds.
+func (s *stream) noteLaunch(graph []*member) {
+	if m := lastByNCCL(graph); m != nil {
+		s.launches = append(s.launches, graphEnd{m, m.lastQueued() + m.replays()})
+	}
 }
 
 // lostGrace is how long a round has to end, on what has arrived already, once a peer has aborted NCCL.

@@ -29,7 +29,8 @@ type stream struct {
 	callMu sync.Mutex
 	// open holds the tasks whose rounds have been started and not waited for, and unlaunched those of them that await a meeting.
 	open, unlaunched []*member
-	recording        *replay // for the graph that is being captured
+	recording        *replay    // for the graph that is being captured
+	launches         []graphEnd // of graphs, whose transfers by NCCL may be unfinished
 
 	usesNCCL atomic.Bool
 	stray    atomic.Bool // the side stream may have a round that the stream has not joined

@@ -300,16 +300,16 @@ func TestAKilledRank(t *testing.T) {
 	}
 	signal.Ignore(syscall.SIGTERM) // the launcher's
 	ranktest.On(t, 3, func(s commtest.Setup) bool { return ranktest.Plain(s) && s.GPU && !s.Simulated }, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		killAndAwait(ctx, t, newRing(ctx, t, c, long), func(err error) { ranktest.RequireBlames(t, err, comm.ErrAborted, 1, "its process has ended") })
+		killAndAwait(ctx, t, newRing(ctx, t, c, long), 25, func(err error) { ranktest.RequireBlames(t, err, comm.ErrAborted, 1, "its process has ended") })
 	})
 }
 
 // killAndAwait kills rank 1 while the others have rounds queued, which check the error of their Sync and exit.
-func killAndAwait(ctx context.Context, t testing.TB, r *ring, check func(error)) {
+func killAndAwait(ctx context.Context, t testing.TB, r *ring, rounds int, check func(error)) {
 	c := r.c
 	require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
 	if c.Rank() != 1 {
-		r.repeat(ctx, 25, r.both)
+		r.repeat(ctx, rounds, r.both)
 	}
 	require.NoError(t, c.Barrier(ctx))
 	if c.Rank() == 1 {

@@ -132,7 +132,7 @@ func TestNCCLReleasesTheStreamsOfAClosedTaskAndStartsAgain(t *testing.T) {
 		require.NoError(t, errors.Join(r.both(ctx), c.Stream().Sync(ctx)))
 		graph := capture(ctx, t, c, r.both)
 		if c.Rank() != 1 {
-			r.repeat(ctx, 30, graph.Launch)
+			untilItWaits(ctx, t, graph.Launch)
 		}
 		require.NoError(t, c.Barrier(ctx))
 		if c.Rank() != 1 {
@@ -152,7 +152,7 @@ func TestNCCLAndAKilledRank(t *testing.T) {
 	}
 	signal.Ignore(syscall.SIGTERM) // the launcher's
 	forcingNCCL(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		killAndAwait(ctx, t, newRing(ctx, t, c, long), func(err error) { require.ErrorIs(t, err, comm.ErrAborted) })
+		killAndAwait(ctx, t, newRing(ctx, t, c, long), 10, func(err error) { require.ErrorIs(t, err, comm.ErrAborted) })
 	})
 }
 
@@ -307,27 +307,43 @@ func TestGoroutinesStartNCCLAtOnce(t *testing.T) {
 	}))
 }
 
-func TestABacklogOfNCCLsTransfersWaitsAndHeedsItsContext(t *testing.T) {
-	_, config := ncclNodes.cluster(t, 2)
-	var launched atomic.Int32
-	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		r := newRing(ctx, t, c, short)
-		graph := capture(ctx, t, c, func(ctx context.Context) (err error) {
-			for range 20 {
-				err = errors.Join(err, r.shift.Enqueue(ctx))
+// untilItWaits queues rounds that the peers have not, and returns how many went before one had to be given up.
+func untilItWaits(ctx context.Context, t testing.TB, queue func(context.Context) error) int {
+	for n := 0; ; n++ {
+		if err := queue(within(ctx, t, 300*time.Millisecond)); err != nil {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			return n
+		}
+	}
+}
+
+func TestNCCLsBacklogWaitsAndHeedsItsContext(t *testing.T) {
+	forcingNCCL(t, 2, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		r, total := newRing(ctx, t, c, short), 0
+		graphOf := func(rounds int) func(context.Context) error {
+			return capture(ctx, t, c, func(ctx context.Context) error {
+				r.repeat(ctx, rounds, r.shift.Enqueue)
+				return nil
+			}).Launch
+		}
+		for _, example := range []struct {
+			queue        func(context.Context) error
+			rounds, most int
+		}{{graphOf(1), 1, 2}, {graphOf(20), 20, 2}, {r.shift.Enqueue, 1, 129}} {
+			ahead := 0
+			if c.Rank() == 0 {
+				ahead = untilItWaits(ctx, t, example.queue)
 			}
-			return err
-		})
-		for brief := within(ctx, t, 300*time.Millisecond); c.Rank() == 0 && graph.Launch(brief) == nil; {
-			launched.Add(1)
+			ahead = testkit.Must(comm.BcastValue(ctx, c, ahead, 0))(t)
+			require.Positive(t, ahead)
+			require.LessOrEqual(t, ahead, example.most)
+			if c.Rank() != 0 {
+				r.repeat(ctx, ahead, example.queue)
+			}
+			total += ahead * example.rounds
+			r.requireShifted(ctx, total)
 		}
-		require.NoError(t, c.Barrier(ctx))
-		require.LessOrEqual(t, launched.Load(), int32(7))
-		if c.Rank() == 1 {
-			r.repeat(ctx, int(launched.Load()), graph.Launch)
-		}
-		r.requireShifted(ctx, 20*int(launched.Load()))
-	}))
+	})
 }
 
 // In this setup two ranks share a node.
