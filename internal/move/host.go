@@ -1,6 +1,8 @@
 package move
 
 import (
+	"math"
+
 	"github.com/ferrycomm/ferry/internal/elem"
 	"github.com/ferrycomm/ferry/internal/sys/cache"
 	"github.com/ferrycomm/ferry/op"
@@ -162,13 +164,31 @@ func (c *cursor) strip(unit int) (offset, count, step int) {
 	return offset, contiguous / unit, unit
 }
 
-// copyStrips copies and passes so many units, with no offsets written out.
+// sheet returns how many strips of n units are evenly spaced from here, and their distance. The first must fit, and the walk have no list.
+func (c *cursor) sheet(unit, n int) (count, step int) {
+	switch {
+	case c.Contiguous():
+		return math.MaxInt, n * unit
+	case c.run != unit || len(c.dims) < 2 || n != c.dims[0].Extent:
+		return 1, 0
+	}
+	return c.dims[1].Extent - c.pos/(n*unit)%c.dims[1].Extent, c.dims[1].Stride
+}
+
+// copyStrips copies and passes so many units, with no offsets written out. It locates once for each sheet, such as a face of a halo.
 func copyStrips(dst, src *cursor, unit, units int) {
 	for units > 0 {
-		to, toCount, toStep := dst.strip(unit)
-		from, fromCount, fromStep := src.strip(unit)
+		toAt, toCount, toStep := dst.strip(unit)
+		fromAt, fromCount, fromStep := src.strip(unit)
 		n := min(units, toCount, fromCount)
-		copyStrided(dst, src, elem.Cursor{At: dst.Base.Add(to).Host, Step: toStep}, elem.Cursor{At: src.Base.Add(from).Host, Step: fromStep}, n, unit)
+		toStrips, toNext := dst.sheet(unit, n)
+		fromStrips, fromNext := src.sheet(unit, n)
+		strips := min(units/n, toStrips, fromStrips)
+		for i := range strips {
+			to, from := dst.Base.Add(toAt+i*toNext).Host, src.Base.Add(fromAt+i*fromNext).Host
+			copyStrided(dst, src, elem.Cursor{At: to, Step: toStep}, elem.Cursor{At: from, Step: fromStep}, n, unit)
+		}
+		n *= strips
 		dst.pos, src.pos, units = dst.pos+n*unit, src.pos+n*unit, units-n
 	}
 }
