@@ -45,12 +45,13 @@ type cgKernel struct {
 
 var (
 	cgMultiply = cgKernel{name: "bench_cg_multiply", onCPU: func(a *cgSlices) {
-		for i := range a.n {
-			sum := 0.0
-			for k := a.start[i]; k < a.start[i+1]; k++ {
-				sum += a.val[k] * a.p[a.col[k]]
+		start, col, val, p, q := a.start[:a.n+1], a.col, a.val, a.p, a.q[:a.n]
+		for i := range q {
+			sum, row := 0.0, val[start[i]:start[i+1]]
+			for k, j := range col[start[i]:][:len(row)] {
+				sum += row[k] * p[j]
 			}
-			a.q[i] = sum
+			q[i] = sum
 		}
 	}}
 	cgDotPQ = cgKernel{name: "bench_cg_dot_pq", onCPU: func(a *cgSlices) { a.partials[0] = floats.Dot(a.p[:a.n], a.q) }}
