@@ -15,6 +15,7 @@ import (
 
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/device"
+	"github.com/ferrycomm/ferry/internal/sys/mpi"
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
 	"github.com/ferrycomm/ferry/op"
@@ -218,7 +219,11 @@ func TestOptionsStream(t *testing.T) {
 		return s, err
 	}
 	require.NoError(t, comm.Run(t.Context(), o, func(ctx context.Context, c *comm.Comm) error {
-		mine, _ := streams.Load(testkit.Must(c.SplitByNode(ctx, 0))(t).Rank())
+		local := testkit.Must(c.SplitByNode(ctx, 0))(t).Rank()
+		if told, known := mpi.LocalRank(); known { // Open MPI 5 may number a node's processes in another order
+			local = told
+		}
+		mine, _ := streams.Load(local)
 		require.Same(t, mine, c.Stream())
 		scoped(t, func(t testing.TB) { checkReduction(ctx, t, c, "Allreduce", 2, 4100, reduceArgs[int64]{op: op.Sum}) })
 		return nil
