@@ -82,7 +82,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 			err = fmt.Errorf("waiting for the other ranks: %w", context.Cause(ctx))
 		}
 	}()
-	refusal := c.resolve()
+	refusal := cmp.Or(c.resolve(), lib.LoadTopologies())
 	wire, err := duplicate(ctx, parent)
 	if err != nil {
 		return nil, err

@@ -169,6 +169,22 @@ func (c Comm) Graph(neighbors []int32) (Comm, error) {
 	return Comm{lib: c.lib, handle: handle}, err
 }
 
+// LoadTopologies must come before threads call Graph at once. Open MPI loads its code for topologies in the first
+// such call, with no lock, and a second one meanwhile crashes. It needs no other rank.
+func (l *Library) LoadTopologies() (err error) {
+	if l.family != OpenMPI || !l.Multiple() {
+		return nil
+	}
+	l.topologies.Do(func() {
+		var graph Comm
+		graph, err = l.Self().Graph(nil)
+		if err == nil {
+			err = graph.Free()
+		}
+	})
+	return err
+}
+
 // Free releases a communicator that Idup, Split, Part or Graph made. Its open requests still run to their
 // end. Neither c nor a copy may be used afterwards.
 func (c Comm) Free() error { return c.lib.callOn(fnCommFree, c.handle, c.cuda) }

@@ -1,8 +1,10 @@
 package mpi
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -143,4 +145,29 @@ func TestFortranGarbage(t *testing.T) {
 		require.ErrorContains(t, err, "is not a communicator", "handle %#x", handle)
 	}
 	assert.Equal(t, before, handler())
+}
+
+// No earlier test may make a graph.
+func TestThreadsMakeGraphsAtOnce(t *testing.T) {
+	j := newJob(t)
+	if !running.Multiple() {
+		t.Skip("needs MPI_THREAD_MULTIPLE")
+	}
+	require.NoError(t, running.LoadTopologies())
+	var parents []Comm
+	for range 8 {
+		parent, _, err := j.Split(0, j.rank)
+		require.NoError(t, err)
+		parents = append(parents, parent)
+	}
+	var all sync.WaitGroup
+	for _, parent := range parents {
+		all.Go(func() {
+			g, err := parent.Graph(nil)
+			if assert.NoError(t, err) {
+				assert.NoError(t, errors.Join(g.Free(), parent.Free()))
+			}
+		})
+	}
+	all.Wait()
 }

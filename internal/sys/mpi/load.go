@@ -35,6 +35,8 @@ type Library struct {
 	keepers int
 
 	probing sync.Mutex // held while CommF2C has the error handlers swapped
+
+	topologies sync.Once // see LoadTopologies
 }
 
 // Load returns the process's MPI library, loading it the first time. It takes the first of:
