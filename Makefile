@@ -100,7 +100,7 @@ bench:
 
 # Draws docs/plots from the results that are stored there.
 plots:
-	go run -C bench/plot . -out ../../docs/plots $(abspath $(wildcard docs/plots/*.jsonl))
+	go run -C bench/plot . -out ../../docs/plots $(abspath $(sort $(wildcard docs/plots/*.jsonl)))
 
 clean:
 	rm -rf build

@@ -2,7 +2,7 @@
 //
 //	plot -out DIR FILE...
 //
-// The files hold JSON lines. A figure for which they have no results is left out.
+// Each file holds the JSON lines of one machine, and gives the figures for which it has results. A later file's replace an earlier's.
 // It is a module of its own, so that the library does not depend on gonum/plot.
 package main
 
@@ -30,14 +30,16 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: plot -out DIR FILE...")
 		os.Exit(2)
 	}
-	if err := run(*out, flag.Args()); err != nil {
-		fmt.Fprintln(os.Stderr, "plot:", err)
-		os.Exit(1)
+	for _, file := range flag.Args() {
+		if err := run(*out, file); err != nil {
+			fmt.Fprintln(os.Stderr, "plot:", err)
+			os.Exit(1)
+		}
 	}
 }
 
-func run(out string, files []string) error {
-	results, err := report.ReadFiles(files...)
+func run(out, file string) error {
+	results, err := report.ReadFiles(file)
 	if err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func (m *member) awaitsNCCL() bool {
 const transferBacklog = 256
 
 // graphBacklog is how many launches of graphs with transfers may be unfinished on a stream. Such a graph has host
-// nodes, and the driver holds up a launch behind a few of them, heeding no context.
+// nodes, and the driver holds up a launch behind ten of them, heeding no context.
 const graphBacklog = 2
 
 // graphEnd is the last round by NCCL in a launch of a graph.
