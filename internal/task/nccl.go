@@ -154,7 +154,8 @@ func (s *stream) paceNCCL(ctx context.Context, graph ...*member) error {
 			return true, nil
 		}
 		s.Progress()
-		return false, nil
+		_, err := s.Idle() // only the driver knows if a kernel has faulted
+		return false, err
 	})
 }
 

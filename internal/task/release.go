@@ -161,7 +161,15 @@ func (m *member) unreached() bool {
 	if t := m.team; t != nil && t.linked && slices.ContainsFunc(t.members, func(mate *member) bool { return mate.stage < drained }) {
 		return false
 	}
-	return !slices.ContainsFunc(m.links, func(l *link) bool { return !l.quiet || !l.proxied && !l.refresh().Detached })
+	return !slices.ContainsFunc(m.links, func(l *link) bool { return !l.quiet || !l.peerDetached() })
+}
+
+// peerDetached reports whether the peer has none of this rank's memory mapped. One that fell back on the proxy may have some.
+func (l *link) peerDetached() bool {
+	if l.proxied {
+		return l.page.segment == nil || l.page.status().detached.Load() != 0 || l.page.segment.Orphaned()
+	}
+	return l.refresh().Detached
 }
 
 func (m *member) release() error {

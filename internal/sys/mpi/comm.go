@@ -171,18 +171,18 @@ func (c Comm) Graph(neighbors []int32) (Comm, error) {
 
 // LoadTopologies must come before threads call Graph at once. Open MPI loads its code for topologies in the first
 // such call, with no lock, and a second one meanwhile crashes. It needs no other rank.
-func (l *Library) LoadTopologies() (err error) {
+func (l *Library) LoadTopologies() error {
 	if l.family != OpenMPI || !l.Multiple() {
 		return nil
 	}
 	l.topologies.Do(func() {
-		var graph Comm
-		graph, err = l.Self().Graph(nil)
+		graph, err := l.Self().Graph(nil)
 		if err == nil {
 			err = graph.Free()
 		}
+		l.topologiesErr = err
 	})
-	return err
+	return l.topologiesErr
 }
 
 // Free releases a communicator that Idup, Split, Part or Graph made. Its open requests still run to their

@@ -36,7 +36,8 @@ type Library struct {
 
 	probing sync.Mutex // held while CommF2C has the error handlers swapped
 
-	topologies sync.Once // see LoadTopologies
+	topologies    sync.Once // see LoadTopologies
+	topologiesErr error
 }
 
 // Load returns the process's MPI library, loading it the first time. It takes the first of:

@@ -265,6 +265,40 @@ func TestAViewIsFreedOnlyOnceItsReaderHasUnmappedIt(t *testing.T) {
 	}))
 }
 
+// Rank 0 has mapped a view by the time that rank 1 has to fall back on the host thread.
+func TestALinkThatFellBackAlsoAwaitsTheUnmapping(t *testing.T) {
+	machine, config := oneGPU.cluster(t, 2)
+	imports := 0
+	machine.Inject(func(process int, call string) error {
+		if process != 1 || call != "Import" {
+			return nil
+		}
+		imports++
+		if imports == 1 { // the flags
+			return nil
+		}
+		return errors.New("already mapped")
+	})
+	require.NoError(t, ranktest.Simulate(t, config, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		src, dst := testkit.Must(buffers.New[int64](c.Stream(), long))(t), vector(t, c, long, 0)
+		plan := ranktest.Owned(distributor.FromSends(ctx, c, slices.Repeat([]int{1 - c.Rank()}, long)))(t)
+		if c.Rank() == 0 {
+			contextOf(c).PutOffWaits()
+		}
+		task := testkit.Must(distributor.NewTask(ctx, plan, distributor.Pair(dst, src, op.Sum)))(t)
+		require.Contains(t, task.String(), "a host thread")
+		require.NoError(t, errors.Join(c.Stream().Sync(ctx), task.Close(), src.Free()))
+		for range 20 {
+			time.Sleep(time.Millisecond)
+			require.NoError(t, c.Barrier(ctx))
+			contextOf(c).Reap()
+		}
+		if c.Rank() == 0 {
+			require.NoError(t, contextOf(c).ResumeWaits())
+		}
+	}))
+}
+
 // This is what keeps flags from being the default between ranks of one context.
 func TestTheSimulatorReportsADeadlock(t *testing.T) {
 	machine := sim.New(1, 1)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferrycomm/ferry/buffers"
@@ -24,6 +25,7 @@ import (
 	"github.com/ferrycomm/ferry/distributor"
 	"github.com/ferrycomm/ferry/internal/gpu/driver"
 	"github.com/ferrycomm/ferry/internal/gpu/sim"
+	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/route"
 	"github.com/ferrycomm/ferry/internal/sys/mpi"
@@ -31,6 +33,7 @@ import (
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testenv"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
+	"github.com/ferrycomm/ferry/internal/transport"
 	"github.com/ferrycomm/ferry/op"
 )
 
@@ -344,6 +347,40 @@ func TestNCCLsBacklogWaitsAndHeedsItsContext(t *testing.T) {
 			r.requireShifted(ctx, total)
 		}
 	})
+}
+
+func TestAKernelsFaultEndsTheWaitForNCCLsBacklog(t *testing.T) {
+	machine, ended := sim.New(2, 1), make(chan struct{})
+	config := launch.Config{
+		Ranks: 2, Target: launch.CUDA, Route: route.NCCL,
+		Place:  func(rank int, _ transport.Place) transport.Place { return transport.Place{Node: int32(rank), Process: int32(rank)} },
+		Driver: func(process int) driver.Driver { return machine.Process(process) },
+		NCCL:   func(_ int, d driver.Driver) (driver.NCCL, error) { return sim.NCCL(d), nil },
+	}
+	err := launch.Run(t.Context(), config, func(ctx context.Context, world *group.Comm) (err error) {
+		c := (*comm.Comm)(world)
+		x := testkit.Must(buffers.New[int64](c.Stream(), 1))(t)
+		fill := testkit.Must(testkit.Must(c.Stream().Device().Load(testkit.PTX))(t).Kernel("test_fill"))(t)
+		task := testkit.Must(comm.AllreduceTask(ctx, c, x, x, op.Sum))(t)
+		graph := testkit.Must(c.Stream().Capture(ctx, func(ctx context.Context) error {
+			n := [...]int{1 << 20, 1}[c.Rank()] // out of bounds on rank 0
+			return errors.Join(task.Enqueue(ctx), fill.Launch(c.Stream(), device.Linear(n, 256), x, n, 1), task.Enqueue(ctx))
+		}))(t)
+		if c.Rank() == 1 { // it lets rank 0's kernel run once that rank is waiting, and then tells it nothing
+			time.Sleep(100 * time.Millisecond)
+			err = graph.Launch(ctx)
+			<-ended
+			return err
+		}
+		defer close(ended)
+		for limit := soon(ctx, t); err == nil; {
+			err = graph.Launch(limit)
+		}
+		assert.ErrorContains(t, err, "illegal access")
+		assert.NotErrorIs(t, err, comm.ErrAborted, "that would be the stand-in telling, which NCCL need not")
+		return err
+	})
+	require.Error(t, err)
 }
 
 // In this setup two ranks share a node.
