@@ -84,6 +84,22 @@ func derive(h handle, made *handle, read func(*builder, *distributor.Plan) makin
 	})
 }
 
+//export goRefuse
+func goRefuse(h handle, reason *C.const_char) C.int {
+	err := cmp.Or(present("the reason", reason), fault.Invalid("%s", C.GoString(reason)))
+	if h == 0 {
+		return fail(err)
+	}
+	refuse := func(b *builder) making {
+		b.fail(err)
+		return nil
+	}
+	if _, notPlan := find[*planObject](h); notPlan == nil {
+		return derive(h, new(handle), func(b *builder, _ *distributor.Plan) making { return refuse(b) })
+	}
+	return construct(h, nil, new(handle), func(b *builder, _ *comm.Comm) making { return refuse(b) })
+}
+
 func (b *builder) readOptions(o *options) error {
 	if o == nil {
 		return nil

@@ -32,6 +32,7 @@ void ferry_abort(const char *message) {
   _exit(1);
 }
 
+int ferry_refuse(void *handle, const char *reason) { GO(goRefuse(H(handle), reason)); }
 int ferry_close(void *handle) { GO(goClose(H(handle))); }
 int ferry_in_use(void *handle, int *in_use) { GO(goInUse(H(handle), in_use)); }
 int ferry_describe(void *handle, const char **text) { GO(goDescribe(H(handle), text)); }

@@ -4,7 +4,8 @@
  *
  *  - A call returns FERRY_OK, or else a code that ferry_error_message explains. A handle that it would make is then NULL.
  *  - A "collective" call is made by all ranks, in one order for each Comm and for each plan. Every other call is local.
- *    A wrong argument on one rank hangs nobody: the ranks that depend on it get an error that names it.
+ *    A wrong argument on one rank hangs nobody: the ranks that depend on it get an error that names it. Only if the Comm
+ *    or plan of the call is itself wrong can they not be told.
  *  - A struct starts with its size, which the caller sets to sizeof. Zero is the default of every other member.
  *  - A destination comes before its source, as in memcpy.
  *  - Any thread may call.
@@ -53,8 +54,13 @@ void ferry_abort(const char *message);
 
 /* Has this thread's waits call poll(data) every 50 ms or so, or with NULL no longer. If that returns non-zero, the wait
  * ends with FERRY_ERR_INTERRUPTED. A *_wait can then be repeated. Any other collective call has been given up, and fails
- * until all ranks have passed ferry_barrier. Calls of Ferry from within poll are refused. Making a Comm does not poll. */
+ * until all ranks have passed a later ferry_barrier.
+ * Calls of Ferry from within poll are refused. Making a Comm does not poll. */
 int ferry_set_interrupt(int (*poll)(void *data), void *data);
+
+/* For bindings: fails with FERRY_ERR_INVALID and a reason, in place of a call whose arguments they have found wrong. With
+ * a Comm or a plan it stands for a collective call that makes a plan from that, which then fails on all ranks. With NULL it is local. */
+int ferry_refuse(void *handle, const char *reason);
 
 /* ---- Handles ------------------------------------------------------------------------------------------------------ */
 

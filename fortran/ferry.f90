@@ -123,7 +123,7 @@ module ferry
     type(ferry_field) function c_cfi_field(dst, src, op, fetched) bind(c, name='ferry_cfi_field')
       import
       type(*), target, intent(inout) :: dst(..)
-      type(*), target, optional :: src(..), fetched(..)
+      type(*), target, intent(inout), optional :: src(..), fetched(..) ! so that src cannot be a temporary
       integer(c_int), intent(in), optional :: op
     end function
   end interface
@@ -155,6 +155,21 @@ contains
   function ferry_error_message() result(message)
     character(:), allocatable :: message
     message = string(c_error_message())
+  end function
+
+  ! Fails a call, on the peers too if there is a handle, unless the optional array has n values.
+  logical function refused(handle, name, values, n, stat)
+    type(c_ptr), intent(in) :: handle
+    character(*), intent(in) :: name
+    class(*), intent(in), optional :: values(:)
+    integer, intent(in) :: n
+    integer, intent(out), optional :: stat
+    character(80) :: reason
+    refused = .false.
+    if (present(values)) refused = size(values) /= n
+    if (.not. refused) return
+    write (reason, '(2a, i0, a, i0)') name, ' has ', size(values), ' values, but needs ', n
+    call check(c_refuse(handle, trim(reason)//c_null_char), stat)
   end function
 
   ! ---- Conversions
@@ -602,11 +617,15 @@ contains
   function ferry_plan_halo(comm, layout, width, periodic, corners, walls, low, high, send_type, stat) result(plan)
     type(ferry_comm), intent(in) :: comm
     type(ferry_layout), intent(in) :: layout
-    integer, intent(in), optional :: width(layout%ndim), low(layout%ndim), high(layout%ndim), send_type
-    logical, intent(in), optional :: periodic(layout%ndim), corners, walls
+    integer, intent(in), optional :: width(:), low(:), high(:), send_type
+    logical, intent(in), optional :: periodic(:), corners, walls
     integer, intent(out), optional :: stat
     type(c_halo) :: halo
     type(ferry_plan) :: plan
+    if (refused(comm%handle, 'width', width, layout%ndim, stat)) return
+    if (refused(comm%handle, 'low', low, layout%ndim, stat)) return
+    if (refused(comm%handle, 'high', high, layout%ndim, stat)) return
+    if (refused(comm%handle, 'periodic', periodic, layout%ndim, stat)) return
     halo%size = c_sizeof(halo)
     if (present(width)) halo%low(:layout%ndim) = by_axis(width)
     halo%high = halo%low
@@ -631,10 +650,14 @@ contains
   !> The same between any bounds. Each rank passes its own.
   function ferry_plan_transpose_blocks(comm, to_lo, to_hi, from_lo, from_hi, to_order, from_order, send_type, stat) result(plan)
     type(ferry_comm), intent(in) :: comm
-    integer, intent(in) :: to_lo(:), to_hi(size(to_lo)), from_lo(:), from_hi(size(from_lo))
-    integer, intent(in), optional :: to_order(size(to_lo)), from_order(size(from_lo)), send_type
+    integer, intent(in) :: to_lo(:), to_hi(:), from_lo(:), from_hi(:)
+    integer, intent(in), optional :: to_order(:), from_order(:), send_type
     integer, intent(out), optional :: stat
     type(ferry_plan) :: plan
+    if (refused(comm%handle, 'to_hi', to_hi, size(to_lo), stat)) return
+    if (refused(comm%handle, 'to_order', to_order, size(to_lo), stat)) return
+    if (refused(comm%handle, 'from_hi', from_hi, size(from_lo), stat)) return
+    if (refused(comm%handle, 'from_order', from_order, size(from_lo), stat)) return
     call check(c_plan_transpose_blocks(comm%handle, block_of(to_lo, to_hi, to_order), &
       block_of(from_lo, from_hi, from_order), plan_options(send_type), plan%handle), stat)
   end function
@@ -880,17 +903,20 @@ contains
   !> each part of axis 1 starts, then each of axis 2, and so on.
   function layout_create(shape, ranks, parts, order, cuts, stat) result(layout)
     integer, intent(in) :: shape(:), ranks
-    integer, intent(in), optional :: parts(size(shape)), order(size(shape)), cuts(:)
+    integer, intent(in), optional :: parts(:), order(:), cuts(:)
     integer, intent(out), optional :: stat
     integer(c_int64_t), allocatable :: c_parts(:), c_order(:), c_cuts(:) ! absent unless allocated
     integer :: axis
     type(ferry_layout) :: layout
+    if (refused(c_null_ptr, 'parts', parts, size(shape), stat)) return
+    if (refused(c_null_ptr, 'order', order, size(shape), stat)) return
     if (present(parts)) c_parts = by_axis(parts)
     if (present(order)) c_order = in_order(order)
     if (present(cuts)) allocate (c_cuts(0))
     if (present(cuts) .and. present(parts)) then
+      if (refused(c_null_ptr, 'cuts', cuts, sum(max(parts, 0)), stat)) return
       do axis = size(shape), 1, -1
-        c_cuts = [c_cuts, int(cuts(sum(parts(:axis - 1)) + 1:sum(parts(:axis))) - 1, c_int64_t)]
+        c_cuts = [c_cuts, int(cuts(sum(max(parts(:axis - 1), 0)) + 1:sum(max(parts(:axis), 0))) - 1, c_int64_t)]
       end do
     end if
     call check(c_layout_create(size(shape), by_axis(shape), c_parts, c_order, c_cuts, ranks, layout%handle), stat)
@@ -899,18 +925,20 @@ contains
 
   function layout_staggered(layout, axes, stat) result(made)
     class(ferry_layout), intent(in) :: layout
-    logical, intent(in) :: axes(layout%ndim)
+    logical, intent(in) :: axes(:)
     integer, intent(out), optional :: stat
     type(ferry_layout) :: made
+    if (refused(c_null_ptr, 'axes', axes, layout%ndim, stat)) return
     call check(c_layout_staggered(layout%handle, by_axis(merge(1, 0, axes)), made%handle), stat)
     made%ndim = layout%ndim
   end function
 
   function layout_coarsened(layout, factors, stat) result(made)
     class(ferry_layout), intent(in) :: layout
-    integer, intent(in) :: factors(layout%ndim)
+    integer, intent(in) :: factors(:)
     integer, intent(out), optional :: stat
     type(ferry_layout) :: made
+    if (refused(c_null_ptr, 'factors', factors, layout%ndim, stat)) return
     call check(c_layout_coarsened(layout%handle, by_axis(factors), made%handle), stat)
     made%ndim = layout%ndim
   end function
@@ -941,9 +969,11 @@ contains
   subroutine layout_block(layout, rank, lo, hi, stat)
     class(ferry_layout), intent(in) :: layout
     integer, intent(in) :: rank
-    integer, intent(out) :: lo(layout%ndim), hi(layout%ndim)
+    integer, intent(out) :: lo(:), hi(:)
     integer, intent(out), optional :: stat
     type(c_block) :: block
+    if (refused(c_null_ptr, 'lo', lo, layout%ndim, stat)) return
+    if (refused(c_null_ptr, 'hi', hi, layout%ndim, stat)) return
     block%size = c_sizeof(block)
     call check(c_layout_block(layout%handle, rank, block), stat)
     lo = int(block%start(layout%ndim:1:-1)) + 1
@@ -952,13 +982,19 @@ contains
 
   !> Block i has the bounds lo(:, i) and hi(:, i), and is on rank ranks(i).
   function patches_create(shape, lo, hi, ranks, ghosts, periodic, stat) result(patches)
-    integer, intent(in) :: shape(:), ranks(:), lo(size(shape), size(ranks)), hi(size(shape), size(ranks))
-    integer, intent(in), optional :: ghosts(size(shape))
-    logical, intent(in), optional :: periodic(size(shape))
+    integer, intent(in) :: shape(:), ranks(:), lo(:, :), hi(:, :)
+    integer, intent(in), optional :: ghosts(:)
+    logical, intent(in), optional :: periodic(:)
     integer, intent(out), optional :: stat
     integer(c_int64_t), allocatable :: c_periodic(:), c_ghosts(:) ! absent unless allocated
     integer :: i
     type(ferry_patches) :: patches
+    if (any([size(lo, 1), size(hi, 1)] /= size(shape)) .or. any([size(lo, 2), size(hi, 2)] /= size(ranks))) then
+      call check(c_refuse(c_null_ptr, 'lo and hi need a row for each axis, and a column for each block'//c_null_char), stat)
+      return
+    end if
+    if (refused(c_null_ptr, 'ghosts', ghosts, size(shape), stat)) return
+    if (refused(c_null_ptr, 'periodic', periodic, size(shape), stat)) return
     if (present(periodic)) c_periodic = by_axis(merge(1, 0, periodic))
     if (present(ghosts)) c_ghosts = by_axis(ghosts)
     call check(c_patches_create(size(shape), by_axis(shape), c_periodic, c_ghosts, size(ranks, kind=c_int64_t), &

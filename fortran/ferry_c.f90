@@ -55,6 +55,12 @@ module ferry_c
       type(*), target :: x(..)
     end function
 
+    integer(c_int) function c_refuse(handle, reason) bind(c, name='ferry_refuse')
+      import
+      type(c_ptr), value :: handle
+      character(kind=c_char), intent(in) :: reason(*)
+    end function
+
     integer(c_size_t) function strlen(text) bind(c)
       import
       type(c_ptr), value :: text

@@ -40,9 +40,14 @@ static void add_axis(ferry_array *a, int64_t extent, int64_t stride) {
 /* The axes are reversed, so that the fastest is last. */
 ferry_array ferry_cfi_array(const CFI_cdesc_t *x) {
   ferry_array a = ferry_dense(x->base_addr, type_of(x), 0, NULL);
-  for (int axis = x->rank - 1; axis >= 0; axis--) add_axis(&a, x->dim[axis].extent, x->dim[axis].sm);
+  for (int axis = x->rank - 1; axis >= 0; axis--) { /* gfortran gives an empty section such as x(5:1) a negative extent */
+    add_axis(&a, x->dim[axis].extent < 0 ? 0 : x->dim[axis].extent, x->dim[axis].sm);
+  }
   if (a.type == FERRY_BYTE) add_axis(&a, (int64_t)x->elem_len, 1);
-  if (x->rank > 0 && x->dim[x->rank - 1].extent == -1) a.refusal = "the array is of assumed size: pass a section with all its bounds";
+  if (x->rank > 0 && x->dim[x->rank - 1].extent == -1) {
+    a.refusal = "the array is of assumed size, or its last axis is a section such as (3:1), which looks the same: "
+                "give all its bounds, with (n + 1:n) for none";
+  }
   return a;
 }
 

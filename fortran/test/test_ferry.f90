@@ -128,6 +128,9 @@ contains
 
     plan = ring(0)
     call plan%run(b(:, :, 1:0))
+    i = -2
+    call plan%run(b(3:i, :, 1:0))
+    call plan%run(b(:, :, 3:i))
   end subroutine
 
   subroutine test_fields()
@@ -352,6 +355,7 @@ contains
 
   subroutine test_errors()
     type(ferry_plan) :: plan
+    type(ferry_layout) :: layout
     integer :: stat, x(2), deep(1, 1, 1, 1, 1, 1, 1, 1, 1)
     logical :: flags(2)
     real :: y(2)
@@ -368,6 +372,12 @@ contains
     call check(stat == FERRY_ERR_INVALID .and. index(ferry_error_message(), '9 axes') > 0, 'too many axes')
     call of_assumed_size(x, stat)
     call check(stat == FERRY_ERR_INVALID .and. index(ferry_error_message(), 'assumed size') > 0, 'an array of assumed size')
+    layout = ferry_layout([8, 8], ranks)
+    plan = ferry_plan_halo(comm, layout, spread(1, 1, merge(1, 2, me == 0)), stat=stat)
+    call check(stat == FERRY_ERR_INVALID .and. ferry_error_rank() == 0, 'too few widths on one rank')
+    call check(index(ferry_error_message(), 'width has 1 values, but needs 2') > 0, 'the message of that')
+    layout = ferry_layout([8], 2, parts=[2], cuts=[1], stat=stat)
+    call check(stat == FERRY_ERR_INVALID .and. index(ferry_error_message(), 'cuts has 1 values') > 0, 'too few cuts')
     plan = ring(2)
     call plan%close()
     call plan%run(x, stat=stat)

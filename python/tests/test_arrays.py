@@ -102,25 +102,53 @@ def test_wrong_arguments(comm, ring):
         "a list has int32 or int64": lambda: ferry.Plan.from_sends(comm, [0.5]),
         "Python's objects": lambda: ferry.Plan.from_sends(comm, [[0], [0, 0]]),
         "give one as out": lambda: comm.allreduce(ByInterface(x)),
-        "the send type is 'fast'": lambda: ferry.Plan.even(comm, 1, send_type="fast"),
         "GPUs count from 0": lambda: ferry.Comm.world(device=-1),
     }.items():
         with pytest.raises(ferry.InvalidError, match=text):
             call()
 
 
-def test_arguments_of_a_wrong_class(comm, ring):
-    plan, layout = ring(1), ferry.Layout([8], comm.size)
+def test_every_rank_hears_of_a_wrong_argument(comm, ring):
+    plan, layout, closed, x = ring(1), ferry.Layout([8], comm.size), ferry.Layout([8], comm.size), np.zeros(1, np.float16)
+    patches, block = ferry.Patches([8], [ferry.Block([0], [8])], [0]), layout.block(comm.rank)
+    closed.close()
+    for text, call, good, bad in [
+        ("layout must be a ferry.Layout, but has the type tuple", lambda a: ferry.Plan.halo(comm, a), layout, (8,)),
+        ("closed", lambda a: ferry.Plan.halo(comm, a), layout, closed),
+        ("width is 1.5", lambda a: ferry.Plan.halo(comm, layout, a), 1, 1.5),
+        ("src must be a ferry.Layout", lambda a: ferry.Plan.transpose(comm, layout, a), layout, plan),
+        ("extent has 2 values", lambda a: ferry.Plan.transpose_blocks(comm, block, a), block, ferry.Block([0], [1, 1])),
+        ("src must be a ferry.Patches", lambda a: ferry.Plan.patch_copy(comm, patches, a), patches, layout),
+        ("following must be a ferry.Plan", plan.then, plan, 3),
+        ("the send type is 'fast'", lambda a: ferry.Plan.even(comm, 1, send_type=a), "default", "fast"),
+        ("does not fit 64 bits", lambda a: ferry.Plan.even(comm, a), 1, 2**64 + 1),
+        ("on must be a ferry.Plan", lambda a: plan.bind([ferry.Field(x, on=a)]), None, 3),
+        ("float16, but that of the other array is", lambda a: plan.bind(x, a), x, np.zeros(1, ">i2")),
+        ("float16, but that of the other array is", lambda a: comm.allgather(a, out=x.repeat(comm.size)), x, x.view("V2")),
+    ]:
+        with pytest.raises(ferry.InvalidError, match=text) as caught:
+            call(bad if comm.rank == 0 else good)
+        assert caught.value.rank == 0, text
+
+
+def test_integers_are_not_cut_to_fit(comm):
+    for call in (lambda: comm.split(2**32), lambda: comm.bcast(np.zeros(1), 2**32), lambda: ferry.Layout([2**64 + 8], 1)):
+        with pytest.raises(ferry.InvalidError):
+            call()
+
+
+def test_arguments_of_a_wrong_class(comm):
     for text, call in {
-        "layout must be a ferry.Layout, but has the type tuple": lambda: ferry.Plan.halo(comm, (8,)),
-        "src must be a ferry.Layout": lambda: ferry.Plan.transpose(comm, layout, plan),
-        "on must be a ferry.Plan": lambda: plan.run([ferry.Field(np.zeros(1), on=3)]),
-        "width is 1.5": lambda: ferry.Plan.halo(comm, layout, 1.5),
+        "comm must be a ferry.Comm": lambda: ferry.Plan.even(0, 1),
         "'Comm' object cannot be interpreted as an integer": lambda: ferry.Layout([8], comm),
         "no communicator of mpi4py": lambda: ferry.Comm(comm),
     }.items():
         with pytest.raises(TypeError, match=text):
             call()
+
+
+def test_ids_may_come_by_dlpack_alone(comm):
+    assert comm.number(ByDLPack(np.array([7, 7, 9]))).total == 2
 
 
 def test_closed_objects(comm, ring):

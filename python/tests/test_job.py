@@ -25,10 +25,12 @@ def two_ranks(request):
     return [*request.param.split(), "-n", "2"]
 
 
-def test_an_uncaught_exception_ends_the_job(two_ranks):
-    program = """
-        import time, ferry
+@pytest.mark.parametrize("hook", ["sys.excepthook", "sys.__excepthook__"])
+def test_an_uncaught_exception_ends_the_job(two_ranks, hook):
+    program = f"""
+        import sys, time, ferry
         with ferry.Comm.world() as comm:
+            sys.excepthook = {hook}
             if comm.rank == 1:
                 raise KeyError("the cause")
             time.sleep(600)
@@ -157,6 +159,17 @@ def test_an_uncaught_exception_ends_a_rank_that_waits_in_mpi(two_ranks_of_mpi4py
         comm = ferry.Comm(MPI.COMM_WORLD)
         assert comm.rank == 0, "the cause"
         MPI.COMM_WORLD.Barrier()
+    """
+    status, output = run(program, two_ranks_of_mpi4py)
+    assert status != 0 and "uncaught AssertionError: the cause" in output, output
+
+
+def test_an_exception_before_the_first_comm_ends_the_job(two_ranks_of_mpi4py):
+    program = """
+        import ferry
+        from mpi4py import MPI
+        assert MPI.COMM_WORLD.rank == 0, "the cause"
+        ferry.Comm(MPI.COMM_WORLD)
     """
     status, output = run(program, two_ranks_of_mpi4py)
     assert status != 0 and "uncaught AssertionError: the cause" in output, output

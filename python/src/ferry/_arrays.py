@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _dlpack, _streams
+from ._errors import reason
 from ._handle import Handle
 from ._library import lib
 from ._types import BYTE, MAX_AXES, OPS, READ_ONLY, STRIDED, TYPES, CArray, enum
@@ -67,7 +68,14 @@ class Loan:
 
 
 def _refused(error: Exception) -> CArray:
-    return CArray(refusal=(str(error) or repr(error)).encode(errors="replace"))
+    return CArray(refusal=reason(error))
+
+
+def require_alike(dst: CArray, *others: CArray) -> None:
+    """Refuse arrays of different types that go as bytes, which the library cannot tell apart."""
+    for other in others:
+        if dst.type == other.type == BYTE and dst.dtype != other.dtype:
+            dst.refusal = f"the type is {dst.dtype}, but that of the other array is {other.dtype}".encode(errors="replace")
 
 
 def _common_source(arrays: Sequence[Array]) -> _streams.Source:
@@ -108,7 +116,9 @@ def _from_parts(data: int, read_only: bool, dtype: np.dtype[Any], shape: Sequenc
             raise TypeError(f"the elements, of type {dtype}, hold references to Python's objects")
         shape, strides = (*shape, dtype.itemsize), None if strides is None else (*strides, 1)
     flags = (READ_ONLY if read_only else 0) | (0 if strides is None else STRIDED)
-    return CArray(data, code, len(shape), tuple(shape[:MAX_AXES]), tuple((strides or ())[:MAX_AXES]), flags)
+    described = CArray(data, code, len(shape), tuple(shape[:MAX_AXES]), tuple((strides or ())[:MAX_AXES]), flags)
+    described.dtype = dtype
+    return described
 
 
 def as_array(values: Any) -> Array:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Array, List, Loan, as_array, zeros_like
+from ._arrays import Array, List, Loan, as_array, require_alike, zeros_like
 from ._errors import InvalidError
 from ._exchange import Request, Task
 from ._handle import Handle, tidy
 from ._job import abort_on_uncaught_exceptions
 from ._library import ask, heed_signals, lib
 from ._streams import Stream
-from ._types import DEVICES, ROUTES, COptions, Device, Op, Route, enum
+from ._types import DEVICES, ROUTES, COptions, Device, Op, Route, enum, integer
 
 
 class Numbering(NamedTuple):
@@ -29,7 +29,7 @@ def _options(device: Device | int, route: Route) -> COptions:
     if isinstance(device, str):
         number = enum("the device", device, DEVICES)
     elif device >= 0:
-        number = len(DEVICES) + device
+        number = integer("the device", len(DEVICES) + device, 32)
     else:
         raise InvalidError(f"the device is {device}, but GPUs count from 0")
     return COptions(number, enum("the route", route, ROUTES))
@@ -84,7 +84,8 @@ class Comm(Handle):
     def split(self, color: int | None, key: int = 0) -> "Comm | None":
         """Return the ranks that pass one color, in order of key; or None, for a color that is None or negative."""
         self._use(0)
-        part = Comm._make(lib.ferry_comm_split, self, -1 if color is None else color, key, parent=self)
+        numbers = integer("the color", -1 if color is None else color, 32), integer("the key", key, 32)
+        part = Comm._make(lib.ferry_comm_split, self, *numbers, parent=self)
         return part._join() if part._as_parameter_ else None
 
     def barrier(self) -> None:
@@ -92,12 +93,21 @@ class Comm(Handle):
         lib.ferry_barrier(self)
         tidy()
 
+    @staticmethod
+    def _root(root: int) -> int:
+        """Return a root as C takes it. The library refuses -1, which stands for one that is no int of C's."""
+        try:
+            return integer("the root", root, 32)
+        except (TypeError, InvalidError):
+            return -1
+
     def _collect(
         self, function: Any, src: Any, out: Array, stream: Stream, ops: list[Op], *more: int, stack: bool = False
     ) -> Any:
         source = as_array(src)
         result = zeros_like(source, (self.size,) if stack else ()) if out is None else out
         loan = Loan(self, (result, source), stream, ops)
+        require_alike(*loan.described)
         function(self, *loan.described, *loan.ops, *more)
         if out is not None or source is src or result.ndim > 0:
             return result
@@ -109,7 +119,7 @@ class Comm(Handle):
 
     def reduce(self, src: Any, op: Op = "sum", root: int = 0, *, out: Array = None, stream: Stream = None) -> Any:
         """Return the same on root, and None on the other ranks."""
-        result = self._collect(lib.ferry_reduce, src, out, stream, [op], root)
+        result = self._collect(lib.ferry_reduce, src, out, stream, [op], self._root(root))
         return result if self.rank == root else None
 
     def scan(self, src: Any, op: Op = "sum", *, out: Array = None, stream: Stream = None) -> Any:
@@ -132,7 +142,7 @@ class Comm(Handle):
     def bcast(self, array: Array, root: int = 0, *, stream: Stream = None) -> None:
         """Copy root's array into every other rank's."""
         loan = Loan(self, (array,), stream)
-        lib.ferry_bcast(self, *loan.described, root)
+        lib.ferry_bcast(self, *loan.described, self._root(root))
 
     def allreduce_start(self, dst: Array, src: Array, op: Op = "sum", *, stream: Stream = None) -> Request:
         """Start to combine the ranks' src, as it is now, into dst."""
@@ -147,7 +157,8 @@ class Comm(Handle):
     def number(self, ids: List) -> Numbering:
         """Give the distinct IDs of all ranks numbers from 0, without gaps."""
         ids = as_array(ids)
-        count = math.prod(ids.shape) if hasattr(ids, "shape") else np.size(ids)
+        (given,) = Loan(self, (ids,)).described
+        count = math.prod(given.shape[: given.ndim])
         numbers, owned, total = np.zeros(count, np.int64), np.zeros(count, np.int32), c_int64()
         loan = Loan(self, (numbers, owned, ids))
         lib.ferry_number(self, *loan.described[:2], total, loan.described[2], 0)

@@ -47,6 +47,11 @@ class UnsupportedError(Error):
     """This process cannot do that."""
 
 
+def reason(error: Exception) -> bytes:
+    """Return what the library is to tell the peers of an error in this rank's arguments."""
+    return (str(error) or repr(error)).encode(errors="replace")
+
+
 BY_CODE: dict[int, type[Error]] = {
     1: InvalidError,
     2: ClosedError,

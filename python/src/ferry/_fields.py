@@ -5,8 +5,8 @@ from ctypes import pointer
 from dataclasses import dataclass
 from typing import Any
 
-from ._arrays import Array, Loan
-from ._handle import Handle, of_kind
+from ._arrays import Array, Loan, require_alike
+from ._handle import Handle
 from ._streams import Stream
 from ._types import CField, Op
 
@@ -41,14 +41,17 @@ def lend(plan: Handle, dst: Array | Sequence[Field], src: Array, op: Op, stream:
 
     arrays = []
     for field in fields:
-        arrays += [field.dst] + [array for array in (field.src, field.fetched) if array is not None]
+        wrong = field.on is not None and not isinstance(field.on, type(plan))
+        first = TypeError(f"on must be a ferry.Plan, but has the type {type(field.on).__name__}") if wrong else field.dst
+        arrays += [first] + [array for array in (field.src, field.fetched) if array is not None]
     loan = Loan(plan, arrays, stream, [field.op for field in fields])
-    described = map(pointer, loan.described)
+    described = iter(loan.described)
     structs = []
     for field, code in zip(fields, loan.ops, strict=True):
         to = next(described)
         source = to if field.src is None else next(described)
         fetched = None if field.fetched is None else next(described)
-        on = None if field.on is None else of_kind("on", field.on, type(plan))._as_parameter_
-        structs.append(CField(to, source, code, bool(field.narrow), on, fetched))
+        require_alike(to, source, fetched or to)
+        on = field.on._as_parameter_ if isinstance(field.on, Handle) else None
+        structs.append(CField(pointer(to), pointer(source), code, bool(field.narrow), on, fetched and pointer(fetched)))
     return loan, (CField * len(structs))(*structs), len(structs)

@@ -1,6 +1,5 @@
 """Global arrays, cut into blocks. Everything here is by global axis; only a rank's own array is in memory order."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from ctypes import c_int, c_int64
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from ._errors import InvalidError
 from ._handle import Handle
 from ._library import lib
-from ._types import MAX_AXES, Axes, CBlock
+from ._types import MAX_AXES, Axes, CBlock, integer
 
 # One value for all axes, or one for each.
 ByAxis: TypeAlias = int | Sequence[int]
@@ -30,7 +29,7 @@ def by_axis(what: str, values: ByAxis, ndim: int) -> tuple[int, ...]:
 
 
 def _int64s(values: Iterable[int]) -> Any:
-    listed = list(values)
+    listed = [integer("a number", value) for value in values]
     return (c_int64 * len(listed))(*listed)
 
 
@@ -76,7 +75,7 @@ class Layout(Handle):
         counts = by_axis("parts", parts, ndim) if cuts is None else by_axis("cuts", [len(axis) for axis in cuts], ndim)
         axes = None if order is None else _int64s(by_axis("order", order, ndim))
         starts = None if cuts is None else _int64s(start for axis in cuts for start in axis)
-        self._take(lib.ferry_layout_create, ndim, _int64s(shape), _int64s(counts), axes, starts, operator.index(ranks))
+        self._take(lib.ferry_layout_create, ndim, _int64s(shape), _int64s(counts), axes, starts, integer("ranks", ranks, 32))
 
     def _shape_and_parts(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         ndim, shape, parts = c_int(), Axes(), Axes()
@@ -96,7 +95,7 @@ class Layout(Handle):
     def block(self, rank: int) -> Block:
         """Return a rank's block."""
         block = CBlock()
-        lib.ferry_layout_block(self, rank, block)
+        lib.ferry_layout_block(self, integer("the rank", rank, 32), block)
         return Block(*(tuple(values[: block.ndim]) for values in (block.start, block.extent, block.order)))
 
     def staggered(self, flags: ByAxis) -> "Layout":
@@ -139,11 +138,11 @@ class Patches(Handle):
     def length(self, rank: int) -> int:
         """Return the length of a rank's vector."""
         length = c_int64()
-        lib.ferry_patches_offsets(self, rank, length, None)
+        lib.ferry_patches_offsets(self, integer("the rank", rank, 32), length, None)
         return length.value
 
     def offsets(self, rank: int) -> list[int]:
         """Return where each of a rank's blocks starts in its vector."""
         offsets = (c_int64 * len(self._ranks))()
-        lib.ferry_patches_offsets(self, rank, c_int64(), offsets)
+        lib.ferry_patches_offsets(self, integer("the rank", rank, 32), c_int64(), offsets)
         return offsets[: self._ranks.count(rank)]

@@ -4,11 +4,12 @@ import contextlib
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from ctypes import c_char_p, c_void_p
 from typing import Any, TypeVar
 
 from . import _streams
-from ._errors import Error
+from ._errors import Error, reason
 from ._library import ask, lib
 
 H = TypeVar("H", bound="Handle")
@@ -74,6 +75,14 @@ class Handle:
     @classmethod
     def _make(cls: type[H], function: Any, *arguments: Any, parent: object = None, arrays: object = None) -> H:
         return cls.__new__(cls)._take(function, *arguments, parent=parent, arrays=arrays)
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """Have an error in reading the arguments for a new plan, of this Comm or plan, fail the call on all ranks."""
+        try:
+            yield
+        except Exception as error:
+            lib.ferry_refuse(self, reason(error))
 
     def _use(self, stream: _streams.Stream) -> None:
         """Order the next calls with a stream."""

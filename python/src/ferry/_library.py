@@ -24,6 +24,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "in_use comm_rank comm_size comm_gpu request_test exchange_test": (_handle, _int_out),
     "set_interrupt set_stream": (c_void_p, c_void_p),
     "describe": (_handle, POINTER(c_char_p)),
+    "refuse": (_handle, c_char_p),
     "comm_world": (POINTER(COptions), _made),
     "comm_from_mpi": (c_int, POINTER(COptions), _made),
     "comm_split": (_handle, c_int, c_int, _made),

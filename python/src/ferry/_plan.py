@@ -1,8 +1,8 @@
 """Plans: how to make them, and how to run them."""
 
 import math
-import operator
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from ctypes import c_int
 from typing import Any
 
@@ -17,7 +17,11 @@ from ._grid import Block, ByAxis, Layout, Patches, by_axis, describe_block
 from ._handle import Handle, of_kind
 from ._library import lib
 from ._streams import Stream
-from ._types import DST, SEND_TYPES, SRC, Axes, CHalo, CPlanOptions, Op, SendType, enum
+from ._types import DST, SEND_TYPES, SRC, Axes, CHalo, CPlanOptions, Op, SendType, Sized, enum, integer
+
+
+def _refusing(comm: Comm) -> AbstractContextManager[None]:
+    return of_kind("comm", comm, Comm)._refusing()
 
 
 class Plan(Handle):
@@ -34,8 +38,9 @@ class Plan(Handle):
     def _build(
         cls, function: Any, comm: Comm, first: Sequence[Any], lists: Sequence[List], send_type: SendType, missing: bool = False
     ) -> "Plan":
-        of_kind("comm", comm, Comm)
-        options = CPlanOptions(enum("the send type", send_type, SEND_TYPES), bool(missing))
+        with _refusing(comm):
+            options = CPlanOptions(enum("the send type", send_type, SEND_TYPES), bool(missing))
+            first = [value if isinstance(value, Handle | Sized) else integer("a count", value) for value in first]
         loan = Loan(comm, [as_array(values) for values in lists])
         return cls._make(function, comm, *first, *loan.described, options, parent=comm)
 
@@ -54,7 +59,7 @@ class Plan(Handle):
     @classmethod
     def from_recvs(cls, comm: Comm, num_src: int, owners: List, slots: List, *, send_type: SendType = "default") -> "Plan":
         """Fill slot i from source item slots[i] of rank owners[i]. This rank has num_src source items."""
-        return cls._build(lib.ferry_plan_from_recvs, comm, [operator.index(num_src)], [owners, slots], send_type)
+        return cls._build(lib.ferry_plan_from_recvs, comm, [num_src], [owners, slots], send_type)
 
     @classmethod
     def from_ids(
@@ -66,7 +71,7 @@ class Plan(Handle):
     @classmethod
     def from_edges(cls, comm: Comm, num_src: int, slots: List, dest: List, *, send_type: SendType = "default") -> "Plan":
         """Send source item slots[i] to rank dest[i], so that one item can go to many ranks."""
-        return cls._build(lib.ferry_plan_from_edges, comm, [operator.index(num_src)], [slots, dest], send_type)
+        return cls._build(lib.ferry_plan_from_edges, comm, [num_src], [slots, dest], send_type)
 
     @classmethod
     def from_shared(cls, comm: Comm, ids: List, *, send_type: SendType = "default") -> "Plan":
@@ -83,12 +88,12 @@ class Plan(Handle):
     @classmethod
     def even(cls, comm: Comm, have: int, *, send_type: SendType = "default") -> "Plan":
         """Share out the items evenly, in their order. This rank has `have` of them."""
-        return cls._build(lib.ferry_plan_even, comm, [operator.index(have)], [], send_type)
+        return cls._build(lib.ferry_plan_even, comm, [have], [], send_type)
 
     @classmethod
     def by_count(cls, comm: Comm, have: int, want: int, *, send_type: SendType = "default") -> "Plan":
         """Share out the items in their order, so that this rank gets `want` of them."""
-        return cls._build(lib.ferry_plan_by_count, comm, [operator.index(have), operator.index(want)], [], send_type)
+        return cls._build(lib.ferry_plan_by_count, comm, [have, want], [], send_type)
 
     @classmethod
     def by_weight(cls, comm: Comm, weights: List, *, send_type: SendType = "default") -> "Plan":
@@ -97,7 +102,10 @@ class Plan(Handle):
 
     @classmethod
     def by_key(cls, comm: Comm, keys: Array, *, send_type: SendType = "default") -> "Plan":
-        """Share out the items evenly, in a stable order of keys: numbers of 32 or 64 bits, in the shape (n,) or (n, words)."""
+        """Share out the items evenly, in a stable order of keys: numbers of 32 or 64 bits, in the shape (n,) or (n, words).
+
+        All ranks pass one type. A rank with no keys passes an empty array of it, as NumPy makes float64 of an empty list.
+        """
         return cls._build(lib.ferry_plan_by_key, comm, [], [keys], send_type)
 
     @classmethod
@@ -108,7 +116,7 @@ class Plan(Handle):
     @classmethod
     def by_index(cls, comm: Comm, have: int, index: List, *, send_type: SendType = "default") -> "Plan":
         """Fill slot i from the item at position index[i] among those of all ranks."""
-        return cls._build(lib.ferry_plan_by_index, comm, [operator.index(have)], [index], send_type)
+        return cls._build(lib.ferry_plan_by_index, comm, [have], [index], send_type)
 
     # Grids
 
@@ -129,37 +137,46 @@ class Plan(Handle):
 
         `corners` fills edges and corners too. Ghosts beyond a wall are left alone; `walls` passes them on along the other axes.
         """
-        ndim = len(of_kind("layout", layout, Layout).shape)
-        lists = {"width": width, "high": width if high is None else high, "periodic": periodic}
-        halo = CHalo(*(by_axis(what, values, ndim) for what, values in lists.items()), bool(corners), bool(walls))
+        with _refusing(comm):
+            ndim = len(of_kind("layout", layout, Layout).shape)
+            lists = {"width": width, "high": width if high is None else high, "periodic": periodic}
+            halo = CHalo(*(by_axis(what, values, ndim) for what, values in lists.items()), bool(corners), bool(walls))
         return cls._build(lib.ferry_plan_halo, comm, [layout, halo], [], send_type)
 
     @classmethod
     def transpose(cls, comm: Comm, dst: Layout, src: Layout, *, send_type: SendType = "default") -> "Plan":
         """Take an array from one layout to another."""
-        layouts = [of_kind("dst", dst, Layout), of_kind("src", src, Layout)]
+        with _refusing(comm):
+            layouts = [of_kind("dst", dst, Layout), of_kind("src", src, Layout)]
         return cls._build(lib.ferry_plan_transpose, comm, layouts, [], send_type)
 
     @classmethod
     def transpose_blocks(cls, comm: Comm, dst: Block, src: Block, *, send_type: SendType = "default") -> "Plan":
         """Take an array from any block on each rank to any other. Each rank passes its own."""
-        return cls._build(lib.ferry_plan_transpose_blocks, comm, [describe_block(dst), describe_block(src)], [], send_type)
+        with _refusing(comm):
+            blocks = [describe_block(dst), describe_block(src)]
+        return cls._build(lib.ferry_plan_transpose_blocks, comm, blocks, [], send_type)
 
     @classmethod
     def patch_fill(cls, comm: Comm, patches: Patches, *, send_type: SendType = "default") -> "Plan":
         """Give each ghost the value of the first block that holds its point, if any does."""
-        return cls._build(lib.ferry_plan_patch_fill, comm, [of_kind("patches", patches, Patches)], [], send_type)
+        return cls._of_patches(lib.ferry_plan_patch_fill, comm, send_type, patches=patches)
 
     @classmethod
     def patch_copy(cls, comm: Comm, dst: Patches, src: Patches, *, send_type: SendType = "default") -> "Plan":
         """Give each cell of dst the value of the first block of src that holds its point, if any does."""
-        sets = [of_kind("dst", dst, Patches), of_kind("src", src, Patches)]
-        return cls._build(lib.ferry_plan_patch_copy, comm, sets, [], send_type)
+        return cls._of_patches(lib.ferry_plan_patch_copy, comm, send_type, dst=dst, src=src)
 
     @classmethod
     def patch_shared(cls, comm: Comm, patches: Patches, *, send_type: SendType = "default") -> "Plan":
         """Set each cell to the combination of all cells that hold its point."""
-        return cls._build(lib.ferry_plan_patch_shared, comm, [of_kind("patches", patches, Patches)], [], send_type)
+        return cls._of_patches(lib.ferry_plan_patch_shared, comm, send_type, patches=patches)
+
+    @classmethod
+    def _of_patches(cls, function: Any, comm: Comm, send_type: SendType, **named: Patches) -> "Plan":
+        with _refusing(comm):
+            sets = [of_kind(what, patches, Patches) for what, patches in named.items()]
+        return cls._build(function, comm, sets, [], send_type)
 
     # Plans from plans
 
@@ -173,7 +190,9 @@ class Plan(Handle):
 
     def then(self, following: "Plan") -> "Plan":
         """Return the work of this plan and then of another, in one exchange."""
-        return self._derive(lib.ferry_plan_then, [of_kind("following", following, Plan)])
+        with self._refusing():
+            of_kind("following", following, Plan)
+        return self._derive(lib.ferry_plan_then, [following])
 
     def restrict_dst(self, slots: List) -> "Plan":
         """Return only the edges that reach some slots, which count in row-major order."""

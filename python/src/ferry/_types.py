@@ -1,5 +1,6 @@
 """The structs and enums of ferry.h."""
 
+import operator
 from collections.abc import Sequence
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_size_t, c_void_p, sizeof
 from typing import Any, Literal, get_args
@@ -37,6 +38,14 @@ def enum(what: str, name: str, names: Sequence[str]) -> int:
     return names.index(name)
 
 
+def integer(what: str, value: int, bits: int = 64) -> int:
+    """Return an integer that fits a C type. ctypes would cut off the rest."""
+    number = operator.index(value)
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise InvalidError(f"{what} is {number}, which does not fit {bits} bits")
+    return number
+
+
 class Sized(Structure):
     """A struct that starts with its size, which this fills in."""
 
@@ -45,8 +54,9 @@ class Sized(Structure):
 
 
 class CArray(Sized):
-    """ferry_array."""
+    """ferry_array, and the type of its elements."""
 
+    dtype: np.dtype[Any] | None = None
     _fields_ = (
         ("size", c_size_t),
         ("data", c_void_p),
