@@ -54,7 +54,7 @@ void ferry_abort(const char *message);
 
 /* Has this thread's waits call poll(data) every 50 ms or so, or with NULL no longer. If that returns non-zero, the wait
  * ends with FERRY_ERR_INTERRUPTED. A *_wait can then be repeated. Any other collective call has been given up, and fails
- * until all ranks have passed a later ferry_barrier.
+ * until all ranks have passed ferry_barrier; if that was a barrier, the Comm takes no collective call again.
  * Calls of Ferry from within poll are refused. Making a Comm does not poll. */
 int ferry_set_interrupt(int (*poll)(void *data), void *data);
 
