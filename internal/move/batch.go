@@ -56,7 +56,11 @@ func (b *Batch) Add(dst, src Path, lo, hi int) {
 			if host == nil {
 				host = scratches.Get().(*hostScratch)
 			}
-			host.move(p)
+			if long && p.sweeps() {
+				host.swept = append(host.swept, p)
+			} else {
+				host.move(p)
+			}
 		}
 		lo = max(lo, end)
 		if d.End() == end {
@@ -67,6 +71,7 @@ func (b *Batch) Add(dst, src Path, lo, hi int) {
 		}
 	}
 	if host != nil {
+		host.sweep()
 		scratches.Put(host)
 	}
 	if long {

@@ -64,3 +64,10 @@ func copyListedAhead(dst, src *cursor, to, from elem.Cursor, toList, fromList []
 	}
 	return true
 }
+
+// fetchAt starts to read the runs of a cold walk that are at some offsets.
+func (w *Walk) fetchAt(offsets []int, unit int) {
+	for at := 0; w.cold() && unit < longBytes && at < unit; at += cache.Line {
+		cache.FetchListed(uintptr(w.Base.Host)+uintptr(at), 1, offsets)
+	}
+}

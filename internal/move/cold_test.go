@@ -69,3 +69,44 @@ func TestALongCopyMayOverlapItself(t *testing.T) {
 	new(move.Batch).Add(move.PathOf(&dst), move.PathOf(&src), 0, cache.Share)
 	require.True(t, slices.Equal(want, values[1:]))
 }
+
+func TestBoxesOfManyBlocksArriveWhole(t *testing.T) {
+	const side, blocks, volume = 12, 700, 12 * 12 * 12
+	r := testkit.Seeded(t)
+	// The boxes share no slot of a block, and together are longer than the caches hold.
+	boxes := []struct{ start, x, y, z, every int }{
+		{0, 2, 12, 10, 1}, {2, 10, 3, 12, 1}, {3*side + 2, 10, 4, 7, 1}, {8*side + 3, 1, 4, 1, 3}, {volume - 1, 1, 1, 1, 100},
+	}
+	src, blank := testkit.Random[int64](r, blocks*volume), testkit.Random[int64](r, blocks*volume)
+	for _, o := range []op.Op{op.Replace, op.Sum} {
+		dst, want := slices.Clone(blank), slices.Clone(blank)
+		dstView, srcView := mem.Vector(dst), mem.Vector(src)
+		var to, from move.Path
+		for _, b := range boxes {
+			var starts, far []int
+			for block := 0; block < blocks; block += b.every {
+				starts, far = append(starts, block*volume+b.start), append(far, r.IntN(blocks)*volume)
+				for i := range b.x * b.y * b.z {
+					at := i%b.x + i/b.x%b.y*side + i/b.x/b.y*side*side
+					slot := &want[starts[len(starts)-1]+at]
+					if o == op.Replace {
+						*slot = 0
+					}
+					*slot += src[far[len(far)-1]+at]
+				}
+			}
+			dims := []move.Dim{{Extent: b.x, Stride: 1}, {Extent: b.y, Stride: side}, {Extent: b.z, Stride: side * side}}
+			to = to.Append(move.Repeat(dims, starts).Over(&dstView, 1), o, elem.Int64)
+			from = from.Append(move.Repeat(dims, far).Over(&srcView, 1), op.Replace, elem.Int64)
+		}
+		require.Greater(t, to.Bytes(), cache.Share)
+		for _, chunk := range []int{to.Bytes(), to.Bytes() / 16 * 8, 12345 * 8} {
+			copy(dst, blank)
+			var b move.Batch
+			for lo := 0; lo < to.Bytes(); lo += chunk {
+				b.Add(to, from, lo, min(to.Bytes(), lo+chunk))
+			}
+			require.True(t, slices.Equal(want, dst), "%v in chunks of %d", o, chunk)
+		}
+	}
+}

@@ -23,6 +23,7 @@ type hostScratch struct {
 	copies   Part // of a Share
 	buffer   Part // over wide
 	wide     [wideValues]float64
+	swept    []piece // wait for sweep
 }
 
 // cursor is a position in a walk.
@@ -111,6 +112,8 @@ func (h *hostScratch) moveInOrder(p piece) {
 		for h.runs.Bytes = unit; left >= unit; {
 			n := min(hostBatch, left/unit)
 			h.runs.DstAt, h.runs.SrcAt = dst.fill(h.dst[:n], unit), src.fill(h.src[:n], unit)
+			dst.fetchAt(h.runs.DstAt, unit)
+			src.fetchAt(h.runs.SrcAt, unit)
 			h.runs.Combine(p.dst.Kind, p.dst.Op)
 			left -= n * unit
 		}
@@ -164,12 +167,12 @@ func (c *cursor) strip(unit int) (offset, count, step int) {
 	return offset, contiguous / unit, unit
 }
 
-// sheet returns how many strips of n units are evenly spaced from here, and their distance. The first must fit, and the walk have no list.
+// sheet returns how many strips of n units are evenly spaced from here, and their distance. The first must fit.
 func (c *cursor) sheet(unit, n int) (count, step int) {
 	switch {
 	case c.Contiguous():
 		return math.MaxInt, n * unit
-	case c.run != unit || len(c.dims) < 2 || n != c.dims[0].Extent:
+	case c.run != unit || len(c.dims) < 2 || c.list != nil && c.inner < 2 || n != c.dims[0].Extent:
 		return 1, 0
 	}
 	return c.dims[1].Extent - c.pos/(n*unit)%c.dims[1].Extent, c.dims[1].Stride
@@ -235,10 +238,13 @@ func (c *cursor) fill(out []int, unit int) []int {
 	for rest := out; len(rest) > 0; {
 		offset, count, step := c.strip(unit)
 		count = min(count, len(rest))
-		for i := range rest[:count] {
-			rest[i] = offset + i*step
+		strips, next := c.sheet(unit, count)
+		for ; strips > 0 && len(rest) >= count; strips-- {
+			for i := range rest[:count] {
+				rest[i] = offset + i*step
+			}
+			rest, offset, c.pos = rest[count:], offset+next, c.pos+count*unit
 		}
-		rest, c.pos = rest[count:], c.pos+count*unit
 	}
 	return out
 }

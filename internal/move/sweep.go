@@ -8,13 +8,15 @@ import (
 
 // The faces, edges and corners of many blocks are a segment each, and each crosses the whole array.
 // One after another, they would fetch the cache lines that they share again and again. So a long
-// launch takes a slice of every segment in turn, and crosses the array once.
+// move takes a slice of every segment in turn, and crosses the array once.
 
 const (
 	// sliceBlocks is the fewest blocks in a turn: a few MiB, which the GPU's cache holds.
 	sliceBlocks = 256
 	// maxSlices bounds the length of the program.
 	maxSlices = 256
+	// turnBytes is what the host moves in a turn. The lines that it touches are several times as much.
+	turnBytes = 128 << 10
 )
 
 // repeatsBox reports whether a segment moves one box at many places.
@@ -53,4 +55,31 @@ func (g *program) sweep(first int) {
 			g.segments = append(g.segments, s)
 		}
 	}
+}
+
+// sweeps reports whether a piece is all of a destination that repeats a box. Its items then meet those of no other piece.
+func (p *piece) sweeps() bool {
+	d := p.dst
+	return d.list != nil && d.list.ends == nil && d.inner > 0 && p.bytes == d.Bytes && !p.converts() && !p.isShare() && !p.isFold()
+}
+
+// sweep moves the pieces that wait for it, a few boxes of each in turn.
+func (h *hostScratch) sweep() {
+	total := 0
+	for _, p := range h.swept {
+		total += p.bytes
+	}
+	turns := (total + turnBytes - 1) / turnBytes
+	for turn := range turns {
+		for _, p := range h.swept {
+			boxes := len(p.dst.list.values)
+			lo, hi, box := boxes*turn/turns, boxes*(turn+1)/turns, p.bytes/boxes
+			if lo < hi {
+				p.dstPos, p.srcPos, p.bytes = lo*box, p.srcPos+lo*box, (hi-lo)*box
+				h.moveInOrder(p)
+			}
+		}
+	}
+	clear(h.swept)
+	h.swept = h.swept[:0]
 }
