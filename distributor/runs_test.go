@@ -2,6 +2,7 @@ package distributor_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -46,6 +47,39 @@ func TestLongRequestsInRuns(t *testing.T) {
 				require.NoError(t, distributor.Do(ctx, p, dst.View, ranktest.Dense(t, c, src).View, op.Replace))
 				testkit.RequireSameBits(t, want, dst.Values())
 			}
+		}
+	})
+}
+
+// The rows of a box travel to their owner as its dims. Rows that overlap repeat slots.
+func TestRequestsForTheRowsOfABox(t *testing.T) {
+	const ranks, first, run, rows, planes, planeStride = 2, 5, 8, 40, 30, 1000
+	ranktest.On(t, ranks, ranktest.Plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
+		for _, rowStride := range []int{4, 20} {
+			var slots, want []int
+			owner := (c.Rank() + 1) % ranks
+			for i := range run * rows * planes {
+				slots = append(slots, first+i%run+i/run%rows*rowStride+i/run/rows*planeStride)
+				want = append(want, ranks*slots[i]+owner)
+			}
+			owners, src := slices.Repeat([]int{owner}, len(slots)), make([]int, slices.Max(slots)+1)
+			for i := range src {
+				src[i] = ranks*i + c.Rank()
+			}
+			_, err := distributor.FromRecvs(ctx, c, len(src)-1, owners, slots)
+			require.ErrorContains(t, err, fmt.Sprintf("asks for slot %d of", len(src)-1))
+
+			p := ranktest.Owned(distributor.FromRecvs(ctx, c, len(src), owners, slots))(t)
+			dst := ranktest.Dense(t, c, make([]int, len(slots)))
+			require.NoError(t, distributor.Do(ctx, p, dst.View, ranktest.Dense(t, c, src).View, op.Replace))
+			testkit.RequireSameBits(t, want, dst.Values())
+
+			sums, wantSums := ranktest.Dense(t, c, make([]int, len(src))), make([]int, len(src))
+			for _, slot := range slots {
+				wantSums[slot] += src[slot]
+			}
+			require.NoError(t, distributor.Do(ctx, p.Reverse(), sums.View, dst.View, op.Sum))
+			testkit.RequireSameBits(t, wantSums, sums.Values())
 		}
 	})
 }

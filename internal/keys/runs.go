@@ -15,7 +15,8 @@ func (r *Runs) add(start, length, seen, total int) {
 		expected := min(int(float64(n)*float64(total-seen)/float64(seen)), 64*n) + n/2
 		r.Starts, r.Lengths = slices.Grow(r.Starts, expected), slices.Grow(r.Lengths, expected)
 	}
-	r.Starts, r.Lengths = append(r.Starts, start), append(r.Lengths, length)
+	r.Starts = append(r.Starts, start)
+	r.Lengths = append(r.Lengths, length)
 }
 
 // tooShort reports whether so many runs among so many numbers are not worth keeping as runs.
@@ -68,11 +69,12 @@ func skip(numbers []int, first, step int) []int {
 
 // TakeRuns returns the values at runs of positions as runs, if those are long. Otherwise it soon reports false.
 func TakeRuns(values []int, positions Runs) (taken Runs, ok bool) {
-	seen := 0
+	seen, total := 0, len(positions.Starts)
+	taken = Runs{make([]int, 0, total), make([]int, 0, total)}
 	for i, start := range positions.Starts {
 		for rest := values[start:][:positions.Lengths[i]]; len(rest) > 0; {
 			n := len(rest) - len(skip(rest, rest[0], 1))
-			taken.add(rest[0], n, i+1, len(positions.Starts))
+			taken.add(rest[0], n, i+1, total)
 			rest, seen = rest[n:], seen+n
 			if tooShort(len(taken.Starts), seen) {
 				return Runs{}, false

@@ -96,11 +96,22 @@ func AdoptRuns(starts, lengths []int) *Pattern {
 	if len(starts) == 1 {
 		return Range(starts[0], count)
 	}
-	if run := lengths[0]; !slices.ContainsFunc(lengths, func(n int) bool { return n != run }) {
-		if p := strided(starts); p != nil && p.Kind == Strided && len(p.dims) < maxStridedDims && run > 1 {
-			p.Count, p.Hi, p.dims = count, p.Hi+run-1, slices.Insert(p.dims, 0, Dim{run, 1})
-			return p
-		}
+	if dims := DimsOfRuns(starts, lengths); dims != nil {
+		return FromDims(starts[0], dims)
 	}
 	return fromRuns(starts, lengths)
+}
+
+// DimsOfRuns returns the dims of runs that are alike and evenly spaced, such as the rows of a box, or else nil.
+// The runs are as for AdoptRuns.
+func DimsOfRuns(starts, lengths []int) []Dim {
+	run := lengths[0]
+	if run == 1 || slices.ContainsFunc(lengths, func(n int) bool { return n != run }) {
+		return nil
+	}
+	p := strided(starts)
+	if p == nil || p.Kind != Strided || len(p.dims) == maxStridedDims {
+		return nil
+	}
+	return slices.Insert(p.dims, 0, Dim{run, 1})
 }

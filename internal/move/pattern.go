@@ -75,6 +75,15 @@ func Range(start, count int) *Pattern {
 	return &Pattern{Count: count, Lo: start, Hi: start + count, dims: []Dim{{count, 1}}}
 }
 
+// FromDims returns the pattern of nested ascending progressions, fastest first, which are not one run. It keeps dims.
+func FromDims(first int, dims []Dim) *Pattern {
+	p := &Pattern{Kind: Strided, Count: 1, Lo: first, Hi: first + 1, dims: dims}
+	for _, d := range dims {
+		p.Count, p.Hi = p.Count*d.Extent, p.Hi+(d.Extent-1)*d.Stride
+	}
+	return p
+}
+
 // Listed returns the pattern of slots, which it keeps, without looking for
 // structure. Unlike the result of Classify, it fits shapes of any number of axes.
 func Listed(slots []int) *Pattern {
@@ -89,7 +98,7 @@ func Listed(slots []int) *Pattern {
 
 // strided returns the slots as nested ascending progressions, or nil.
 func strided(slots []int) *Pattern {
-	dims, hi := make([]Dim, 0, maxStridedDims), slots[0]+1
+	dims := make([]Dim, 0, maxStridedDims)
 	for every := 1; every < len(slots); {
 		d := Dim{2, slots[every] - slots[0]}
 		for d.Extent*every < len(slots) && slots[d.Extent*every] == slots[0]+d.Extent*d.Stride {
@@ -107,12 +116,11 @@ func strided(slots []int) *Pattern {
 			}
 		}
 		dims, every = append(dims, d), span
-		hi += (d.Extent - 1) * d.Stride
 	}
 	if len(dims) == 0 || len(dims) == 1 && dims[0].Stride == 1 {
 		return Range(slots[0], len(slots))
 	}
-	return &Pattern{Kind: Strided, Count: len(slots), Lo: slots[0], Hi: hi, dims: append([]Dim(nil), dims...)}
+	return FromDims(slots[0], append([]Dim(nil), dims...))
 }
 
 // FromRuns returns the pattern of runs of a 1-D shape's slots. Its size follows

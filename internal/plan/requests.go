@@ -11,9 +11,13 @@ import (
 	"github.com/ferrycomm/ferry/internal/move"
 )
 
-// A request is the slots that one rank wants of another: listed, or else this
-// mark, the starts of their runs and then the lengths.
-const runsMark = -1
+// A request is the slots that one rank wants of another. They are listed, unless it starts with one of these.
+const (
+	// runsMark goes before the starts of their runs, and then the lengths.
+	runsMark = -1
+	// dimsMark goes before the first slot, and then the extent and the stride of each dim.
+	dimsMark = -2
+)
 
 // Request makes the destination end, and returns what to ask of each owner. That may be part of slots.
 func (b *Builder) Request(owners, slots []int) (requests []coll.Message) {
@@ -32,7 +36,7 @@ func (b *Builder) Request(owners, slots []int) (requests []coll.Message) {
 			for i, start := range runs.Starts {
 				bits |= start | (start + runs.Lengths[i] - 1)
 			}
-			words = slices.Concat([]int{runsMark}, runs.Starts, runs.Lengths)
+			words = requestOfRuns(runs)
 		} else {
 			words = takeRuns(slots, g.Runs, g.Key != b.Comm.Rank())
 			bits |= union(words)
@@ -42,6 +46,18 @@ func (b *Builder) Request(owners, slots []int) (requests []coll.Message) {
 	}
 	b.checkSlots(bits, owners, slots)
 	return requests
+}
+
+func requestOfRuns(runs keys.Runs) []int {
+	dims := move.DimsOfRuns(runs.Starts, runs.Lengths)
+	if dims == nil {
+		return slices.Concat([]int{runsMark}, runs.Starts, runs.Lengths)
+	}
+	words := []int{dimsMark, runs.Starts[0]}
+	for _, d := range dims {
+		words = append(words, d.Extent, d.Stride)
+	}
+	return words
 }
 
 // union returns the bits that any of the numbers has.
@@ -94,9 +110,17 @@ func (b *Builder) checkSlots(bits int, owners, slots []int) {
 
 // requested returns the pattern of a request at an end, and may keep its words.
 func requested(e *exchange.End, words []int) *move.Pattern {
-	if len(words) == 0 || words[0] != runsMark {
-		return e.PatternOf(words)
+	switch {
+	case len(words) == 0:
+	case words[0] == runsMark:
+		runs := len(words) / 2
+		return move.AdoptRuns(words[1:][:runs], words[1+runs:])
+	case words[0] == dimsMark:
+		var dims []move.Dim
+		for d := range slices.Chunk(words[2:], 2) {
+			dims = append(dims, move.Dim{Extent: d[0], Stride: d[1]})
+		}
+		return move.FromDims(words[1], dims)
 	}
-	runs := len(words) / 2
-	return move.AdoptRuns(words[1:][:runs], words[1+runs:])
+	return e.PatternOf(words)
 }
