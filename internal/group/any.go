@@ -22,8 +22,8 @@ func (a Among) reported(w *World) int {
 		w.ended[0], w.ended = nil, w.ended[1:]
 		r.listed = false
 		w.taken++
-		if r.index < a.Len && a.At(r.index) == r {
-			return r.index
+		if i := int(r.index); i < a.Len && a.At(i) == r {
+			return i
 		}
 	}
 	return -1
@@ -36,7 +36,7 @@ func (a Among) watchAll() {
 		if r == nil {
 			continue
 		}
-		r.index = i
+		r.index = int32(i)
 		if r.call == nil || r.call.ended() {
 			r.list()
 		} else {

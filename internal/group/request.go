@@ -3,37 +3,45 @@ package group
 import (
 	"context"
 
+	"github.com/ferrycomm/ferry/internal/endpoint"
 	"github.com/ferrycomm/ferry/internal/fault"
 	"github.com/ferrycomm/ferry/internal/sched"
 )
 
 // Request is a user's handle on a call that has started. A nil or zero request has ended.
 type Request struct {
-	comm *Comm
-	name string // such as "comm: Isend"
-
+	comm   *Comm
 	call   *Call // nil once its result is taken
 	status Status
 	err    error
 	// index is where a wait for any has last seen it, and listed says that it is on its world's list.
-	index  int
+	index  int32
 	listed bool
+	name   endpoint.Name
 }
 
 // Start starts the call. If the Comm or plan refuses it, that is the request's error.
 func (k *Call) Start() (*Request, error) {
-	r := &Request{comm: k.Comm, name: k.Name.Text(), call: k}
+	r := &Request{comm: k.Comm, name: k.Name, call: k}
 	k.Engine.Lock()
 	defer k.Engine.Unlock()
 	if err := k.begin(); err != nil {
 		k.Err = err
-		r.end(k.Comm.Blame(r.name, err))
+		r.end(r.blame(err))
 		if k.Engine.Err() != nil || k.tagged {
 			return nil, r.err
 		}
 	}
 	k.Engine.Run()
 	return r, nil
+}
+
+// blame returns an error as the user gets it, or nil.
+func (r *Request) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return r.comm.Blame(r.name.Text(), err)
 }
 
 // Engine returns the request's engine, or nil.
@@ -48,7 +56,7 @@ func (r *Request) Engine() *sched.Engine {
 func (r *Request) Ended() bool {
 	if k := r.call; k != nil && k.ended() {
 		r.status = k.status()
-		r.end(r.comm.Blame(r.name, k.result()))
+		r.end(r.blame(k.result()))
 	}
 	return r.call == nil
 }
@@ -85,12 +93,12 @@ func (r *Request) Wait(ctx context.Context) error {
 		return nil
 	}
 	if err := r.comm.stream.Uncaptured(); err != nil {
-		return fault.In(r.name, err)
+		return fault.In(r.name.Text(), err)
 	}
 	e.Lock()
 	defer e.Unlock()
 	if err := e.Await(ctx, r.settled); err != nil {
-		return r.comm.Blame(r.name, r.comm.Adopt(sched.Awaiting(err, r.Awaited())))
+		return r.blame(r.comm.Adopt(sched.Awaiting(err, r.Awaited())))
 	}
 	return r.err
 }
@@ -101,13 +109,13 @@ func (r *Request) Test() (bool, error) {
 		return true, nil
 	}
 	if err := r.comm.stream.Uncaptured(); err != nil {
-		return false, fault.In(r.name, err)
+		return false, fault.In(r.name.Text(), err)
 	}
 	done, err := r.Engine().Test(r.settled)
 	if done {
 		return true, r.err
 	}
-	return err != nil, r.comm.Blame(r.name, r.comm.Adopt(err))
+	return err != nil, r.blame(r.comm.Adopt(err))
 }
 
 // Look is Test for one of several requests, of which a hopeless one need not fail. It leaves the errors to Wait.
@@ -147,6 +155,6 @@ func (r *Request) Cancel() {
 		r.Ended()
 	case k.Detachable:
 		e.Check(k.LetGo(fault.ErrCanceled))
-		r.end(fault.In(r.name, fault.ErrCanceled))
+		r.end(fault.In(r.name.Text(), fault.ErrCanceled))
 	}
 }
