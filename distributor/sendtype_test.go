@@ -168,7 +168,7 @@ func TestTuningAgreesAndLeavesDstAlone(t *testing.T) {
 func footprint(v reflect.Value, seen map[uintptr]bool) (bytes int) {
 	switch v.Kind() {
 	case reflect.Pointer:
-		if v.IsNil() || seen[v.Pointer()] || v.Type() == reflect.TypeFor[*group.World]() || v.Type() == reflect.TypeFor[*endpoint.Endpoint]() {
+		if v.IsNil() || seen[v.Pointer()] || v.Type() == reflect.TypeFor[*group.Home]() || v.Type() == reflect.TypeFor[*endpoint.Endpoint]() {
 			return 0
 		}
 		seen[v.Pointer()] = true

@@ -7,7 +7,7 @@ import (
 )
 
 // A loop that waits for any of n requests, again and again, must not look at all n each time. So a look
-// leaves in each request its index, and a request that has one puts itself on its world's list when it ends.
+// leaves in each request its index, and a request that has one puts itself on its Home's list when it ends.
 
 // Among is requests of one engine, some of which may be nil.
 type Among struct {
@@ -16,12 +16,12 @@ type Among struct {
 }
 
 // reported returns the index of a request that has put itself on the list, or -1. It needs the engine's lock.
-func (a Among) reported(w *World) int {
-	for len(w.ended) > 0 {
-		r := w.ended[0]
-		w.ended[0], w.ended = nil, w.ended[1:]
+func (a Among) reported(h *Home) int {
+	for len(h.ended) > 0 {
+		r := h.ended[0]
+		h.ended[0], h.ended = nil, h.ended[1:]
 		r.listed = false
-		w.taken++
+		h.taken++
 		if i := int(r.index); i < a.Len && a.At(i) == r {
 			return i
 		}
@@ -46,8 +46,8 @@ func (a Among) watchAll() {
 }
 
 func (r *Request) list() {
-	if w := r.comm.Home(); !r.listed {
-		r.listed, w.ended = true, append(w.ended, r)
+	if h := r.comm.Home(); !r.listed {
+		r.listed, h.ended = true, append(h.ended, r)
 	}
 }
 
@@ -69,32 +69,32 @@ const pollsPerLook = 32
 
 // Recall returns the index of a request that has ended, or -1 if finding one would take a look at them all. One is any that is not nil.
 func (a Among) Recall(one *Request) (index int) {
-	e, w := one.Engine(), one.comm.Home()
+	e, h := one.Engine(), one.comm.Home()
 	e.Lock()
 	defer e.Unlock()
-	index = a.reported(w)
+	index = a.reported(h)
 	for polls := a.Len / pollsPerLook; index < 0 && polls > 0; polls-- {
 		e.Advance()
-		index = a.reported(w)
+		index = a.reported(h)
 	}
 	return index
 }
 
 // Wait waits until one of the requests has ended, or none ever can, and returns its index. One is any that is not nil.
 func (a Among) Wait(ctx context.Context, one *Request) (index int, err error) {
-	e, w := one.Engine(), one.comm.Home()
+	e, h := one.Engine(), one.comm.Home()
 	e.Lock()
 	defer e.Unlock()
-	verdicts, taken := -1, w.taken-1 // so the first pass looks at all
+	verdicts, taken := -1, h.taken-1 // so the first pass looks at all
 	err = e.Await(ctx, func() bool {
-		index = a.reported(w)
+		index = a.reported(h)
 		// A request may have left the list unseen: another goroutine has taken it, or has given it its own index.
-		if index < 0 && taken != w.taken {
+		if index < 0 && taken != h.taken {
 			a.watchAll()
 			e.Looks += a.Len
-			index = a.reported(w)
+			index = a.reported(h)
 		}
-		taken = w.taken
+		taken = h.taken
 		if index < 0 && verdicts != e.Verdicts {
 			index, verdicts = a.hopeless(), e.Verdicts
 		}

@@ -30,7 +30,7 @@ type members struct {
 
 // resources is what closing a Comm gives back.
 type resources struct {
-	world   *World
+	home    *Home
 	channel *endpoint.Channel
 	native  *Native
 	also    func() error
@@ -39,10 +39,10 @@ type resources struct {
 	closed  atomic.Bool
 }
 
-func (w *World) newMembers(id uint64, thing string, rank, size int, ranks []int) *members {
-	channel := w.Router.Open(id, thing, rank)
+func (h *Home) newMembers(id uint64, thing string, rank, size int, ranks []int) *members {
+	channel := h.Router.Open(id, thing, rank)
 	channel.Members = ranks
-	return &members{resources: &resources{world: w, channel: channel}, rank: rank, size: size, ranks: ranks}
+	return &members{resources: &resources{home: h, channel: channel}, rank: rank, size: size, ranks: ranks}
 }
 
 // IsNil reports whether c is nil or the zero value.
@@ -57,11 +57,11 @@ func (c *Comm) Size() int { return c.m.size }
 // Stream returns the Comm's stream.
 func (c *Comm) Stream() *gpu.Stream { return c.stream }
 
-// Home returns the World, which all the rank's Comms share. For the Comm of all ranks, see the method World.
-func (c *Comm) Home() *World { return c.m.world }
+// Home returns what all the rank's Comms share.
+func (c *Comm) Home() *Home { return c.m.home }
 
 // Router returns the rank's router.
-func (c *Comm) Router() *route.Router { return c.m.world.Router }
+func (c *Comm) Router() *route.Router { return c.m.home.Router }
 
 // Engine returns the rank's engine.
 func (c *Comm) Engine() *sched.Engine { return c.Router().Engine }
@@ -73,10 +73,10 @@ func (c *Comm) Channel() *endpoint.Channel { return c.m.channel }
 func (c *Comm) Cache() *any { return &c.m.cache }
 
 // World returns the Comm of all ranks, on c's stream. It owns nothing.
-func (c *Comm) World() *Comm { return &Comm{m: c.m.world.root, stream: c.stream} }
+func (c *Comm) World() *Comm { return &Comm{m: c.m.home.root, stream: c.stream} }
 
 // Self returns the Comm of this rank alone, on c's stream. It owns nothing.
-func (c *Comm) Self() *Comm { return &Comm{m: c.m.world.self, stream: c.stream} }
+func (c *Comm) Self() *Comm { return &Comm{m: c.m.home.self, stream: c.stream} }
 
 // Borrowed returns c, except that it owns nothing and is in no scope.
 func (c *Comm) Borrowed() *Comm { return c.On(c.stream) }
@@ -86,7 +86,7 @@ func (c *Comm) On(s *gpu.Stream) *Comm { return &Comm{m: c.m, stream: s} }
 
 // Congruent reports whether both Comms have the same ranks in the same order.
 func (c *Comm) Congruent(o *Comm) bool {
-	same := c.m.world == o.m.world && c.Size() == o.Size()
+	same := c.m.home == o.m.home && c.Size() == o.Size()
 	for rank := 0; same && rank < c.Size(); rank++ {
 		same = c.InWorld(rank) == o.InWorld(rank)
 	}
@@ -182,16 +182,16 @@ func (r *resources) close(cause error) error {
 		return nil
 	}
 	r.watch.Stop()
-	w := r.world
-	w.Router.Lock()
+	h := r.home
+	h.Router.Lock()
 	r.channel.Close(cause)
-	w.Router.Unlock()
+	h.Router.Unlock()
 	err := r.native.Close()
 	if r.also != nil {
 		err = errors.Join(err, r.also())
 	}
-	if w.open.Add(-1) == 0 && w.Unused != nil {
-		w.Unused()
+	if h.open.Add(-1) == 0 && h.Unused != nil {
+		h.Unused()
 	}
 	return err
 }

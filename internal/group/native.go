@@ -13,9 +13,9 @@ import (
 
 // Native is an MPI communicator, on which only collectives run. A nil Native is none.
 type Native struct {
-	world *World
-	comm  mpi.Comm
-	life  gpu.Life
+	home *Home
+	comm mpi.Comm
+	life gpu.Life
 	// turns are those that have been taken, in order. The engine's lock guards them.
 	turns []*Turn
 }
@@ -29,12 +29,12 @@ func WithContext(comm mpi.Comm, ctx *gpu.Context, aware bool) mpi.Comm {
 }
 
 // NewNative takes over an MPI communicator.
-func (w *World) NewNative(comm mpi.Comm) *Native {
-	r := w.Router
-	n := &Native{world: w, comm: WithContext(comm, r.Ctx, r.Places[r.Rank].Aware)}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.natives[n] = struct{}{}
+func (h *Home) NewNative(comm mpi.Comm) *Native {
+	r := h.Router
+	n := &Native{home: h, comm: WithContext(comm, r.Ctx, r.Places[r.Rank].Aware)}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.natives[n] = struct{}{}
 	return n
 }
 
@@ -43,11 +43,11 @@ const manyNatives = 256
 
 // SpareNatives is called before an MPI communicator is made. The collector knows nothing of how scarce
 // those are, so while there are many it is run now and then, to find Comms that were never closed.
-func (w *World) SpareNatives() {
-	w.mu.Lock()
-	w.derived++
-	due := w.derived%manyNatives == 0 && len(w.natives) >= manyNatives
-	w.mu.Unlock()
+func (h *Home) SpareNatives() {
+	h.mu.Lock()
+	h.derived++
+	due := h.derived%manyNatives == 0 && len(h.natives) >= manyNatives
+	h.mu.Unlock()
 	if due {
 		runtime.GC()
 	}
@@ -81,8 +81,8 @@ var ErrKept = fault.Invalid("a thread of Ferry's runs MPI for tasks until Run re
 	"only under MPI_THREAD_MULTIPLE: unset FERRY_MPI_THREADS")
 
 // ShareMPI is called before the program gets a handle. It fails if the program may not call MPI.
-func (w *World) ShareMPI() error {
-	if !w.MPI.Share() {
+func (h *Home) ShareMPI() error {
+	if !h.MPI.Share() {
 		return ErrKept
 	}
 	return nil
@@ -104,13 +104,13 @@ func (n *Native) Release() {
 }
 
 func (n *Native) free() error {
-	w := n.world
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if _, owned := w.natives[n]; !owned {
+	h := n.home
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, owned := h.natives[n]; !owned {
 		return nil
 	}
-	delete(w.natives, n)
+	delete(h.natives, n)
 	return n.comm.Free()
 }
 
@@ -163,13 +163,13 @@ func (t *Turn) Pass() {
 }
 
 // FreeNatives frees the MPI communicators of the Comms that were left open.
-func (w *World) FreeNatives() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (h *Home) FreeNatives() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	var errs []error
-	for n := range w.natives {
+	for n := range h.natives {
 		errs = append(errs, n.comm.Free())
 	}
-	clear(w.natives)
+	clear(h.natives)
 	return errors.Join(errs...)
 }

@@ -14,7 +14,7 @@ type Request struct {
 	call   *Call // nil once its result is taken
 	status Status
 	err    error
-	// index is where a wait for any has last seen it, and listed says that it is on its world's list.
+	// index is where a wait for any has last seen it, and listed says that it is on its Home's list.
 	index  int32
 	listed bool
 	name   endpoint.Name

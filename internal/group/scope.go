@@ -35,7 +35,7 @@ func (c *Comm) Begin(name endpoint.Name) (*Scope, error) {
 	if err := c.stream.Uncaptured(); err != nil {
 		return nil, err
 	}
-	c.m.world.CloseLost()
+	c.m.home.CloseLost()
 	c.Engine().Lock()
 	defer c.Engine().Unlock()
 	s := new(Scope)
@@ -67,14 +67,14 @@ func (c *Comm) InScope() bool { return c.scope != nil }
 // derives the same one, with no communication. The caller closes it, or else the collector does.
 func (s *Scope) Child(thing string) *Comm {
 	c, top := s.Comm, s.Comm.scope
-	m, w := c.m, c.m.world
+	m, h := c.m, c.m.home
 	top.children++
-	w.open.Add(1)
+	h.open.Add(1)
 	c.Engine().Lock()
-	child := w.newMembers(Mix(Mix(m.channel.ID, top.call.Seq), top.children), thing, m.rank, m.size, m.ranks)
+	child := h.newMembers(Mix(Mix(m.channel.ID, top.call.Seq), top.children), thing, m.rank, m.size, m.ranks)
 	c.Engine().Unlock()
 	held := child.resources // which, unlike child, the cleanup may keep alive
-	child.watch = CloseIfLost(w, child, held.closeLost)
+	child.watch = CloseIfLost(h, child, held.closeLost)
 	return &Comm{m: child, stream: c.stream, owner: true}
 }
 

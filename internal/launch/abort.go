@@ -81,12 +81,12 @@ func report(err error) {
 // does not take the rank's lock, which a panic may have left held.
 func (m *member) abort(err error) {
 	r := m.root.Router()
-	m.world.Tasks.Leave(err)
+	m.home.Tasks.Leave(err)
 	time.Sleep(delay(r.Places, r.Rank, err))
 	if m.node == nil || m.node.Claim() {
 		report(blame(r.Rank, len(r.Places), err))
 	} else {
 		time.Sleep(abortWait)
 	}
-	m.world.MPI.World().Abort(1)
+	m.home.MPI.World().Abort(1)
 }

@@ -81,21 +81,21 @@ func (t *goroutineWorld) start(c *Config) error {
 	}
 	processes := map[int32]*task.Process{}
 	for rank, stream := range streams {
-		world := &group.World{Audit: c.Audit, Router: c.router(route.Config{
+		home := &group.Home{Audit: c.Audit, Router: c.router(route.Config{
 			Transport: t.hub.End(rank), Rank: rank, Places: places, Ctx: stream.Context(),
 			Unaware: unaware[rank], Crowded: len(places) > runtime.GOMAXPROCS(0), Log: c.Logger,
 		})}
-		world.Router.MayCallMPI = func() bool { return true }
+		home.Router.MayCallMPI = func() bool { return true }
 		if processes[places[rank].Process] == nil {
 			processes[places[rank].Process] = new(task.Process)
 		}
-		world.NCCL = c.communicators(world.Router)
-		world.Tasks = processes[places[rank].Process].Join(task.Config{
-			Router: world.Router, Shared: c.shared(rank), Flags: c.TaskFlags,
+		home.NCCL = c.communicators(home.Router)
+		home.Tasks = processes[places[rank].Process].Join(task.Config{
+			Router: home.Router, Shared: c.shared(rank), Flags: c.TaskFlags,
 			Thread:    func() error { return c.NoThread },
 			Transport: func() (transport.Transport, error) { return forTasks().End(rank), nil },
 		})
-		t.comms = append(t.comms, world.Root(stream, nil))
+		t.comms = append(t.comms, home.Root(stream, nil))
 	}
 	return nil
 }
@@ -125,12 +125,12 @@ func (t *goroutineWorld) run(ctx context.Context, c *group.Comm, body Body) {
 }
 
 // shutDown serves the other ranks until they have all finished too.
-func shutDown(w *group.World) error {
-	w.Tasks.Leave(nil)
-	r := w.Router
+func shutDown(h *group.Home) error {
+	h.Tasks.Leave(nil)
+	r := h.Router
 	r.Lock()
 	defer r.Unlock()
-	s := r.Shutdown(w)
+	s := r.Shutdown(h)
 	if err := r.Await(context.Background(), s.Test); err != nil {
 		return explainShutdown(err)
 	}
@@ -155,7 +155,7 @@ func (t *goroutineWorld) release() error {
 		e.Unlock()
 	}
 	var errs []error
-	for _, step := range [...]func(*group.World) error{(*group.World).Detach, (*group.World).Free} {
+	for _, step := range [...]func(*group.Home) error{(*group.Home).Detach, (*group.Home).Free} {
 		for _, c := range t.comms {
 			e := c.Engine()
 			e.Lock()

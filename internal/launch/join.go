@@ -117,13 +117,13 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		return nil, errors.Join(abandonJoin(err, own, wire), m.release())
 	}
 	m.node, _ = t.(*transport.Node)
-	m.world = &group.World{MPI: lib, Wire: wire, Serialized: c.Threads == Serialized, MPISums: c.MPISums, Router: c.router(route.Config{
+	m.home = &group.Home{MPI: lib, Wire: wire, Serialized: c.Threads == Serialized, MPISums: c.MPISums, Router: c.router(route.Config{
 		Transport: t, Rank: rank, Places: places, Ctx: stream.Context(), Unaware: why, Crowded: all.crowded,
 		Log: c.Logger,
 	})}
-	m.world.NCCL = c.communicators(m.world.Router)
-	m.world.Tasks = new(task.Process).Join(task.Config{
-		Router: m.world.Router, Shared: c.shared(rank),
+	m.home.NCCL = c.communicators(m.home.Router)
+	m.home.Tasks = new(task.Process).Join(task.Config{
+		Router: m.home.Router, Shared: c.shared(rank),
 		Transport: func() (transport.Transport, error) {
 			return transport.OverMPI(wire, rank, len(places), transport.ForTasks)
 		},
@@ -135,7 +135,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 			return nil
 		},
 	})
-	m.root = m.world.Root(stream, &own)
+	m.root = m.home.Root(stream, &own)
 	m.root.Engine().AdvanceOthers, m.root.Engine().MayCallMPI = m.advanceOthers, lib.AnyThread
 	editMembers(func(live []*member) []*member { return append(live, m) })
 	members.atFinalize.Do(func() { refusal = cmp.Or(refusal, lib.AtFinalize(leaveAll)) })
@@ -150,7 +150,7 @@ func join(given context.Context, c *Config, lib *mpi.Library, parent mpi.Comm) (
 		}
 		return nil, err
 	}
-	m.world.Audit = c.Audit // only now are all known to agree on it
+	m.home.Audit = c.Audit // only now are all known to agree on it
 	all.warnOfIdleGPU(c, lib)
 	return m, nil
 }

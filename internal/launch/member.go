@@ -14,7 +14,7 @@ import (
 
 // member is this process as a rank of one MPI world. A process can be in several.
 type member struct {
-	world        *group.World
+	home         *group.Home
 	root         *group.Comm
 	node         *transport.Node // nil if the rank shares no memory
 	release      func() error
@@ -62,12 +62,12 @@ func (m *member) advanceOthers() {
 // startShutdown starts the shutdown without waiting for the other ranks. Waits in the
 // process's other worlds move it on, and MPI_Finalize finishes it.
 func (m *member) startShutdown() {
-	m.world.Tasks.Leave(nil)
+	m.home.Tasks.Leave(nil)
 	e := m.root.Engine()
 	e.Lock()
 	defer e.Unlock()
 	if m.shutdown == nil {
-		m.shutdown = e.Shutdown(m.world)
+		m.shutdown = e.Shutdown(m.home)
 	}
 	m.finished()
 }
@@ -75,9 +75,9 @@ func (m *member) startShutdown() {
 // finished moves on a shutdown that has started, and reports whether it is over.
 func (m *member) finished() bool {
 	if !m.gone && m.shutdown != nil && m.shutdown.Test() {
-		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.world.FreeNatives(), m.world.Wire.Free(), m.release())
+		m.gone, m.err = true, errors.Join(m.shutdown.Err(), m.home.FreeNatives(), m.home.Wire.Free(), m.release())
 		if m.hasMPIThread.Load() {
-			m.world.MPI.LetGo()
+			m.home.MPI.LetGo()
 		}
 		editMembers(func(live []*member) []*member {
 			return slices.DeleteFunc(live, func(other *member) bool { return other == m })

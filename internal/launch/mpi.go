@@ -123,6 +123,6 @@ func FromMPI(ctx context.Context, handle int, c Config) (*group.Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.world.Unused = m.startShutdown
+	m.home.Unused = m.startShutdown
 	return m.root, nil
 }

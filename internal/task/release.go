@@ -11,6 +11,14 @@ import (
 	"github.com/ferrycomm/ferry/internal/gpu"
 )
 
+// A member's memory may be mapped by its peers, and a free must not come before their unmapping. So it
+// goes through the stages below, on one of two paths.
+//
+// While the world lives, closing a task ends its member, and the user's later calls Tidy it onwards. That never waits.
+//
+// When the world ends, what is left goes in three steps, and all ranks finish each before any starts the next:
+// Leave tells the peers the final rounds, Detach waits for the streams and unmaps, and Free releases.
+
 // stage is how far a member is in its life. From ended on, Tidy moves it on, in the user's calls, since that takes CUDA.
 type stage uint8
 

@@ -12,8 +12,8 @@ import (
 	"github.com/ferrycomm/ferry/internal/sys/mpi"
 )
 
-// World is what all of a rank's Comms share.
-type World struct {
+// Home is what all of a rank's Comms share.
+type Home struct {
 	Router *route.Router
 	// MPI is nil for goroutine ranks.
 	MPI *mpi.Library
@@ -70,29 +70,29 @@ type NCCL interface {
 }
 
 // Busy implements endpoint.Holder.
-func (w *World) Busy() bool { return w.Router.Busy() }
+func (h *Home) Busy() bool { return h.Router.Busy() }
 
 // Detach implements endpoint.Holder.
-func (w *World) Detach() error {
-	if err := w.Router.Err(); err != nil { // the peers of a transfer may never come
-		w.NCCL.Abort(err)
+func (h *Home) Detach() error {
+	if err := h.Router.Err(); err != nil { // the peers of a transfer may never come
+		h.NCCL.Abort(err)
 	}
-	return errors.Join(w.Tasks.Detach(), w.Router.Detach())
+	return errors.Join(h.Tasks.Detach(), h.Router.Detach())
 }
 
 // Free implements endpoint.Holder.
-func (w *World) Free() error { return errors.Join(w.Tasks.Free(), w.NCCL.Free(), w.Router.Free()) }
+func (h *Home) Free() error { return errors.Join(h.Tasks.Free(), h.NCCL.Free(), h.Router.Free()) }
 
 // Root returns the Comm of all ranks. It takes over handle, which is nil without MPI.
-func (w *World) Root(s *gpu.Stream, handle *mpi.Comm) *Comm {
-	r := w.Router
-	w.natives, w.closers, w.lost = map[*Native]struct{}{}, map[uint64]func() error{}, new(lost)
-	w.root = w.newMembers(1, "Comm", r.Rank, len(r.Places), nil)
-	w.self = w.newMembers(2, "Comm", 0, 1, []int{r.Rank})
+func (h *Home) Root(s *gpu.Stream, handle *mpi.Comm) *Comm {
+	r := h.Router
+	h.natives, h.closers, h.lost = map[*Native]struct{}{}, map[uint64]func() error{}, new(lost)
+	h.root = h.newMembers(1, "Comm", r.Rank, len(r.Places), nil)
+	h.self = h.newMembers(2, "Comm", 0, 1, []int{r.Rank})
 	if handle != nil {
-		w.root.native = w.NewNative(*handle)
-		w.self.native = &Native{world: w, comm: w.MPI.Self()}
+		h.root.native = h.NewNative(*handle)
+		h.self.native = &Native{home: h, comm: h.MPI.Self()}
 	}
-	w.open.Store(1)
-	return &Comm{m: w.root, stream: s, owner: true}
+	h.open.Store(1)
+	return &Comm{m: h.root, stream: s, owner: true}
 }
