@@ -35,6 +35,9 @@ func issueComm(out *handle, s *streams, c *comm.Comm, stream *gpu.Stream) error 
 //export goCommSplit
 func goCommSplit(h handle, color, key C.int, made *handle) C.int {
 	return on(h, func(ctx context.Context, c *commObject) error {
+		if err := (&builder{ctx: ctx}).agreeOn(c.get()); err != nil { // which goRefuse meets
+			return err
+		}
 		part, err := c.get().Split(ctx, int(color), int(key))
 		if part == nil {
 			return err

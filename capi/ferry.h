@@ -59,7 +59,7 @@ void ferry_abort(const char *message);
 int ferry_set_interrupt(int (*poll)(void *data), void *data);
 
 /* For bindings: fails with FERRY_ERR_INVALID and a reason, in place of a call whose arguments they have found wrong. With
- * a Comm or a plan it stands for a collective call that makes a plan from that, which then fails on all ranks. With NULL it is local. */
+ * a Comm or a plan it stands for a collective call that makes a plan or a Comm from that, which then fails on all ranks. With NULL it is local. */
 int ferry_refuse(void *handle, const char *reason);
 
 /* ---- Handles ------------------------------------------------------------------------------------------------------ */

@@ -55,6 +55,12 @@ def test_numbering(comm):
     assert sorted(set(comm.allgather(numbers[:2]).ravel())) == list(range(total))
 
 
+def test_a_wrong_color_fails_all_ranks(comm):
+    with pytest.raises(ferry.InvalidError, match="the color") as caught:
+        comm.split(0 if comm.rank else 2**40)
+    assert caught.value.rank == 0
+
+
 def test_split(comm):
     part = comm.split(None if comm.rank == 1 else 0, key=-comm.rank)
     members = [rank for rank in reversed(range(comm.size)) if rank != 1]

@@ -177,3 +177,9 @@ def test_patches(comm, xp):
     ones = xp.array([1] * n)
     Plan.patch_shared(comm, copies).run(ones, op="sum")
     assert xp.list(ones) == [size] * n
+
+
+def test_a_handle_for_a_count_fails_all_ranks(comm):
+    with pytest.raises(ferry.InvalidError, match="a count") as caught:
+        Plan.even(comm, 4 if comm.rank else comm)
+    assert caught.value.rank == 0

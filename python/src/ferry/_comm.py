@@ -84,7 +84,8 @@ class Comm(Handle):
     def split(self, color: int | None, key: int = 0) -> "Comm | None":
         """Return the ranks that pass one color, in order of key; or None, for a color that is None or negative."""
         self._use(0)
-        numbers = integer("the color", -1 if color is None else color, 32), integer("the key", key, 32)
+        with self._refusing():
+            numbers = integer("the color", -1 if color is None else color, 32), integer("the key", key, 32)
         part = Comm._make(lib.ferry_comm_split, self, *numbers, parent=self)
         return part._join() if part._as_parameter_ else None
 

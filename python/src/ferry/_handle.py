@@ -78,7 +78,7 @@ class Handle:
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
-        """Have an error in reading the arguments for a new plan, of this Comm or plan, fail the call on all ranks."""
+        """Have an error in reading the arguments for a new plan or Comm, of this Comm or plan, fail the call on all ranks."""
         try:
             yield
         except Exception as error:

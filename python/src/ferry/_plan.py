@@ -36,13 +36,20 @@ class Plan(Handle):
 
     @classmethod
     def _build(
-        cls, function: Any, comm: Comm, first: Sequence[Any], lists: Sequence[List], send_type: SendType, missing: bool = False
+        cls,
+        function: Any,
+        comm: Comm,
+        counts: Sequence[int],
+        lists: Sequence[List],
+        send_type: SendType,
+        missing: bool = False,
+        grids: Sequence[Handle | Sized] = (),
     ) -> "Plan":
         with _refusing(comm):
             options = CPlanOptions(enum("the send type", send_type, SEND_TYPES), bool(missing))
-            first = [value if isinstance(value, Handle | Sized) else integer("a count", value) for value in first]
+            counts = [integer("a count", count) for count in counts]
         loan = Loan(comm, [as_array(values) for values in lists])
-        return cls._make(function, comm, *first, *loan.described, options, parent=comm)
+        return cls._make(function, comm, *grids, *counts, *loan.described, options, parent=comm)
 
     # Sparse exchanges and meshes
 
@@ -141,21 +148,21 @@ class Plan(Handle):
             ndim = len(of_kind("layout", layout, Layout).shape)
             lists = {"width": width, "high": width if high is None else high, "periodic": periodic}
             halo = CHalo(*(by_axis(what, values, ndim) for what, values in lists.items()), bool(corners), bool(walls))
-        return cls._build(lib.ferry_plan_halo, comm, [layout, halo], [], send_type)
+        return cls._build(lib.ferry_plan_halo, comm, [], [], send_type, grids=[layout, halo])
 
     @classmethod
     def transpose(cls, comm: Comm, dst: Layout, src: Layout, *, send_type: SendType = "default") -> "Plan":
         """Take an array from one layout to another."""
         with _refusing(comm):
             layouts = [of_kind("dst", dst, Layout), of_kind("src", src, Layout)]
-        return cls._build(lib.ferry_plan_transpose, comm, layouts, [], send_type)
+        return cls._build(lib.ferry_plan_transpose, comm, [], [], send_type, grids=layouts)
 
     @classmethod
     def transpose_blocks(cls, comm: Comm, dst: Block, src: Block, *, send_type: SendType = "default") -> "Plan":
         """Take an array from any block on each rank to any other. Each rank passes its own."""
         with _refusing(comm):
             blocks = [describe_block(dst), describe_block(src)]
-        return cls._build(lib.ferry_plan_transpose_blocks, comm, blocks, [], send_type)
+        return cls._build(lib.ferry_plan_transpose_blocks, comm, [], [], send_type, grids=blocks)
 
     @classmethod
     def patch_fill(cls, comm: Comm, patches: Patches, *, send_type: SendType = "default") -> "Plan":
@@ -176,7 +183,7 @@ class Plan(Handle):
     def _of_patches(cls, function: Any, comm: Comm, send_type: SendType, **named: Patches) -> "Plan":
         with _refusing(comm):
             sets = [of_kind(what, patches, Patches) for what, patches in named.items()]
-        return cls._build(function, comm, sets, [], send_type)
+        return cls._build(function, comm, [], [], send_type, grids=sets)
 
     # Plans from plans
 
