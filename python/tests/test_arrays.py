@@ -140,7 +140,7 @@ def test_integers_are_not_cut_to_fit(comm):
 def test_arguments_of_a_wrong_class(comm):
     for text, call in {
         "comm must be a ferry.Comm": lambda: ferry.Plan.even(0, 1),
-        "'Comm' object cannot be interpreted as an integer": lambda: ferry.Layout([8], comm),
+        "ranks must be an integer, but has the type Comm": lambda: ferry.Layout([8], comm),
         "no communicator of mpi4py": lambda: ferry.Comm(comm),
     }.items():
         with pytest.raises(TypeError, match=text):

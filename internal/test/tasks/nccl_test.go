@@ -353,7 +353,9 @@ func TestAKernelsFaultEndsTheWaitForNCCLsBacklog(t *testing.T) {
 	machine, ended := sim.New(2, 1), make(chan struct{})
 	config := launch.Config{
 		Ranks: 2, Target: launch.CUDA, Route: route.NCCL,
-		Place:  func(rank int, _ transport.Place) transport.Place { return transport.Place{Node: int32(rank), Process: int32(rank)} },
+		Place: func(rank int, _ transport.Place) transport.Place {
+			return transport.Place{Node: int32(rank), Process: int32(rank)}
+		},
 		Driver: func(process int) driver.Driver { return machine.Process(process) },
 		NCCL:   func(_ int, d driver.Driver) (driver.NCCL, error) { return sim.NCCL(d), nil },
 	}

@@ -40,7 +40,10 @@ def enum(what: str, name: str, names: Sequence[str]) -> int:
 
 def integer(what: str, value: int, bits: int = 64) -> int:
     """Return an integer that fits a C type. ctypes would cut off the rest."""
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} must be an integer, but has the type {type(value).__name__}") from None
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise InvalidError(f"{what} is {number}, which does not fit {bits} bits")
     return number
