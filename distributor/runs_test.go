@@ -53,13 +53,13 @@ func TestLongRequestsInRuns(t *testing.T) {
 
 // The rows of a box travel to their owner as its dims. Rows that overlap repeat slots.
 func TestRequestsForTheRowsOfABox(t *testing.T) {
-	const ranks, first, run, rows, planes, planeStride = 2, 5, 8, 40, 30, 1000
+	const ranks, first, run, rows, planes = 2, 5, 8, 40, 30
 	ranktest.On(t, ranks, ranktest.Plain, func(ctx context.Context, t testing.TB, c *comm.Comm) {
-		for _, rowStride := range []int{4, 20} {
+		for _, strides := range [][2]int{{4, 1000}, {20, 1000}, {4, 4 * rows}, {20, 20 * rows}} {
 			var slots, want []int
 			owner := (c.Rank() + 1) % ranks
 			for i := range run * rows * planes {
-				slots = append(slots, first+i%run+i/run%rows*rowStride+i/run/rows*planeStride)
+				slots = append(slots, first+i%run+i/run%rows*strides[0]+i/run/rows*strides[1])
 				want = append(want, ranks*slots[i]+owner)
 			}
 			owners, src := slices.Repeat([]int{owner}, len(slots)), make([]int, slices.Max(slots)+1)

@@ -33,27 +33,47 @@ func (b *Builder) Request(owners, slots []int) (requests []coll.Message) {
 	for _, g := range groups {
 		var words []int
 		if runs, long := keys.TakeRuns(slots, g.Runs); long {
-			for i, start := range runs.Starts {
-				bits |= start | (start + runs.Lengths[i] - 1)
+			for start, length := range runs.All() {
+				bits |= start | (start + length - 1)
 			}
 			words = requestOfRuns(runs)
 		} else {
 			words = takeRuns(slots, g.Runs, g.Key != b.Comm.Rank())
 			bits |= union(words)
 		}
-		Link(b.Dst, g.Key, move.AdoptRuns(g.Starts, g.Lengths))
+		Link(b.Dst, g.Key, patternOfRuns(g.Runs))
 		requests = append(requests, coll.Message{Rank: g.Key, Words: words})
 	}
 	b.checkSlots(bits, owners, slots)
 	return requests
 }
 
-func requestOfRuns(runs keys.Runs) []int {
-	dims := move.DimsOfRuns(runs.Starts, runs.Lengths)
-	if dims == nil {
-		return slices.Concat([]int{runsMark}, runs.Starts, runs.Lengths)
+// evenDims returns the first slot and the dims of runs that are evenly spaced, or no dims.
+func evenDims(runs keys.Runs) (first int, dims []move.Dim) {
+	e, even := runs.Even()
+	if !even || e.Length == 1 {
+		return 0, nil
 	}
-	words := []int{dimsMark, runs.Starts[0]}
+	return e.First, []move.Dim{{Extent: e.Length, Stride: 1}, {Extent: runs.Len(), Stride: e.Stride}}
+}
+
+func patternOfRuns(runs keys.Runs) *move.Pattern {
+	if first, dims := evenDims(runs); dims != nil {
+		return move.FromDims(first, dims)
+	}
+	return move.AdoptRuns(runs.Lists())
+}
+
+func requestOfRuns(runs keys.Runs) []int {
+	first, dims := evenDims(runs)
+	if dims == nil {
+		starts, lengths := runs.Lists()
+		first, dims = starts[0], move.DimsOfRuns(starts, lengths)
+		if dims == nil {
+			return slices.Concat([]int{runsMark}, starts, lengths)
+		}
+	}
+	words := []int{dimsMark, first}
 	for _, d := range dims {
 		words = append(words, d.Extent, d.Stride)
 	}
@@ -73,9 +93,9 @@ func union(numbers []int) (bits int) {
 
 // takeRuns lists the values at runs of positions. If lent, the list may be part of values.
 func takeRuns(values []int, positions keys.Runs, lent bool) []int {
-	pieces := make([][]int, len(positions.Starts))
-	for i, start := range positions.Starts {
-		pieces[i] = values[start:][:positions.Lengths[i]]
+	pieces := make([][]int, 0, positions.Len())
+	for start, length := range positions.All() {
+		pieces = append(pieces, values[start:][:length])
 	}
 	if lent && len(pieces) == 1 {
 		return pieces[0]
