@@ -26,7 +26,6 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/route"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
 	"github.com/ferrycomm/ferry/internal/sys/shm"
 	"github.com/ferrycomm/ferry/internal/sys/spin"
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
@@ -93,9 +92,7 @@ func TestAFailureOutlastsCloseUntilItHasBeenReported(t *testing.T) {
 
 // deserted runs ranks of which rank 1 ends, with an error or none, and leaves its tasks open.
 func deserted(t *testing.T, config launch.Config, failure, kind error, text string) {
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("goroutine ranks are tested without a launcher")
-	}
+	skipUnderLauncher(t)
 	config.Route = route.Auto
 	var made sync.WaitGroup
 	made.Add(config.Ranks)

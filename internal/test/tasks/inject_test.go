@@ -22,7 +22,6 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/route"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
 	"github.com/ferrycomm/ferry/op"
@@ -145,9 +144,7 @@ func TestAContextEndsAtSomePointOfTheMaking(t *testing.T) {
 }
 
 func TestAKernelFaultsBeforeARound(t *testing.T) {
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("goroutine ranks are tested without a launcher")
-	}
+	skipUnderLauncher(t)
 	process := sim.New(1, 1).Process(0)
 	config := launch.Config{Ranks: 2, Target: launch.CUDA, Route: route.Staged, Driver: func(int) driver.Driver { return process }}
 	done := make(chan error, 1)
