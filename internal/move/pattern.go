@@ -75,7 +75,8 @@ func Range(start, count int) *Pattern {
 	return &Pattern{Count: count, Lo: start, Hi: start + count, dims: []Dim{{count, 1}}}
 }
 
-// FromDims returns the pattern of nested ascending progressions, fastest first, which are not one run. It keeps dims.
+// FromDims returns the pattern of nested ascending progressions, fastest first. It keeps dims.
+// The kind is Strided, even if they are one run.
 func FromDims(first int, dims []Dim) *Pattern {
 	p := &Pattern{Kind: Strided, Count: 1, Lo: first, Hi: first + 1, dims: dims}
 	for _, d := range dims {

@@ -7,11 +7,9 @@ import "slices"
 //
 // However many and small the boxes are, they are one walk, and so one segment of a launch.
 func Repeat(dims []Dim, starts []int) *Pattern {
-	p := &Pattern{Kind: Strided, Count: len(starts), Lo: slices.Min(starts), Hi: slices.Max(starts) + 1, dims: dims}
-	for _, d := range dims {
-		p.Count *= d.Extent
-		p.Hi += (d.Extent - 1) * d.Stride
-	}
+	p := FromDims(slices.Min(starts), dims)
+	p.Count *= len(starts)
+	p.Hi += slices.Max(starts) - p.Lo
 	if len(starts) == 1 {
 		if p.Hi-p.Lo == p.Count {
 			p.Kind = Contiguous
