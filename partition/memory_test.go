@@ -22,7 +22,6 @@ import (
 	"github.com/ferrycomm/ferry/internal/group"
 	"github.com/ferrycomm/ferry/internal/launch"
 	"github.com/ferrycomm/ferry/internal/route"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
 	"github.com/ferrycomm/ferry/internal/transport"
@@ -134,9 +133,7 @@ func BenchmarkPeakMemory(b *testing.B) {
 
 // Each of rank 1's allocations in turn is the first to fail.
 func TestRunningOutOfDeviceMemoryFailsOnEveryRank(t *testing.T) {
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("goroutine ranks are tested without a launcher")
-	}
+	ranktest.SkipUnderLauncher(t)
 	for name, call := range map[string]func(context.Context, *comm.Comm, buffers.View[int64]) error{
 		"Sort": func(ctx context.Context, c *comm.Comm, v buffers.View[int64]) error {
 			sorted, err := partition.Sort(ctx, c, v)

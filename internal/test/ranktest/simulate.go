@@ -27,12 +27,18 @@ type rankT struct {
 
 func (t *rankT) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
-// Simulate runs goroutine ranks as a test arranges them, by default on the CPU.
-func Simulate(t *testing.T, config launch.Config, body commtest.Body) error {
+// SkipUnderLauncher is for tests that start goroutine ranks of their own.
+func SkipUnderLauncher(t *testing.T) {
 	t.Helper()
 	if _, launched := mpi.Launcher(); launched {
 		t.Skip("goroutine ranks are tested without a launcher")
 	}
+}
+
+// Simulate runs goroutine ranks as a test arranges them, by default on the CPU.
+func Simulate(t *testing.T, config launch.Config, body commtest.Body) error {
+	t.Helper()
+	SkipUnderLauncher(t)
 	config.Route = max(config.Route, route.Auto)
 	config.Target = launch.CPU
 	if config.Driver != nil {

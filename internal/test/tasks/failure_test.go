@@ -92,7 +92,7 @@ func TestAFailureOutlastsCloseUntilItHasBeenReported(t *testing.T) {
 
 // deserted runs ranks of which rank 1 ends, with an error or none, and leaves its tasks open.
 func deserted(t *testing.T, config launch.Config, failure, kind error, text string) {
-	skipUnderLauncher(t)
+	ranktest.SkipUnderLauncher(t)
 	config.Route = route.Auto
 	var made sync.WaitGroup
 	made.Add(config.Ranks)

@@ -144,7 +144,7 @@ func TestAContextEndsAtSomePointOfTheMaking(t *testing.T) {
 }
 
 func TestAKernelFaultsBeforeARound(t *testing.T) {
-	skipUnderLauncher(t)
+	ranktest.SkipUnderLauncher(t)
 	process := sim.New(1, 1).Process(0)
 	config := launch.Config{Ranks: 2, Target: launch.CUDA, Route: route.Staged, Driver: func(int) driver.Driver { return process }}
 	done := make(chan error, 1)

@@ -350,7 +350,7 @@ func TestNCCLsBacklogWaitsAndHeedsItsContext(t *testing.T) {
 }
 
 func TestAKernelsFaultEndsTheWaitForNCCLsBacklog(t *testing.T) {
-	skipUnderLauncher(t)
+	ranktest.SkipUnderLauncher(t)
 	machine, ended := sim.New(2, 1), make(chan struct{})
 	config := launch.Config{
 		Ranks: 2, Target: launch.CUDA, Route: route.NCCL,

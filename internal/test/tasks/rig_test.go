@@ -200,11 +200,3 @@ func sumTask(ctx context.Context, t testing.TB, c *comm.Comm, n int) (*comm.Task
 	x := vector(t, c, n, 1)
 	return ranktest.Owned(comm.AllreduceTask(ctx, c, x, x, op.Sum))(t), x
 }
-
-// skipUnderLauncher is for tests that start goroutine ranks of their own.
-func skipUnderLauncher(t *testing.T) {
-	t.Helper()
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("goroutine ranks are tested without a launcher")
-	}
-}
