@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/ferrycomm/ferry/internal/coll"
@@ -97,7 +98,7 @@ func (m *member) enter() (err error) {
 		r.making = map[meetingKey]*meeting{}
 	}
 	if r.making[m.key()] == nil {
-		r.making[m.key()] = new(meeting)
+		r.making[m.key()] = &meeting{cores: runtime.GOMAXPROCS(0)}
 	}
 	m.meeting = r.making[m.key()]
 	return m.meeting.add(m)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ferrycomm/ferry/internal/gpu"
 	"github.com/ferrycomm/ferry/internal/sched"
@@ -19,6 +20,8 @@ type meeting struct {
 	teams   []*team
 	present int
 	leading atomic.Int32 // the teams that have yet to launch
+	// cores is how many goroutines can run at once.
+	cores int
 	// stopped, if not nil, is why some member comes no more.
 	stopped error
 
@@ -106,19 +109,35 @@ func (m *member) checkOut() {
 	m.meeting.present--
 }
 
-// lookEvery is the number of polls after which a member that waits looks for a reason to stop.
-const lookEvery = 128
+const (
+	// lookEvery is the number of polls after which a member that waits looks for a reason to stop.
+	lookEvery = 128
+	// keepCoreFor covers the few launches that a member usually waits for. Giving way in that time would cost as much as another.
+	keepCoreFor = 20 * time.Microsecond
+)
+
+// spinUntil returns the time up to which a wait that starts now keeps its core.
+func (t *meeting) spinUntil() time.Duration {
+	if len(t.members) > t.cores {
+		return 0
+	}
+	return spin.Now() + keepCoreFor
+}
 
 func (m *member) await(ctx context.Context) error {
 	var (
 		deadline spin.Deadline
 		backoff  spin.Backoff
+		until    = m.meeting.spinUntil()
 	)
 	for polls := 1; ; polls++ {
 		if outcome := m.seat.outcome.Load(); outcome > leading {
 			return m.seat.err
 		} else if outcome == leading {
 			m.team.lead()
+		}
+		if spin.Now() < until {
+			continue
 		}
 		backoff.Pause()
 		if polls%lookEvery != 0 {
@@ -226,8 +245,10 @@ func (t *meeting) launch(by *member, whole *joint) error {
 		}
 	}
 	by.team.lead()
-	for backoff := spin.Backoff(0); t.leading.Load() > 0; {
-		backoff.Pause()
+	for backoff, until := spin.Backoff(0), t.spinUntil(); t.leading.Load() > 0; {
+		if spin.Now() >= until {
+			backoff.Pause()
+		}
 	}
 	var err error
 	for _, team := range t.teams {
