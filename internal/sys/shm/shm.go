@@ -17,6 +17,7 @@ type Segment struct {
 	Data []byte
 	Name Name
 
+	link   []byte // on Linux, the path of its maker's descriptor as a C string
 	close  func() error
 	closed atomic.Bool
 }

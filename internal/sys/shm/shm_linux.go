@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,7 +31,7 @@ func Create(size int) (*Segment, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making shared memory: %w", err), unix.Close(fd))
 	}
-	return &Segment{Data: data, Name: name, close: func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }}, nil
+	return newSegment(data, name, func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }), nil
 }
 
 // Open maps another process's segment.
@@ -55,17 +56,23 @@ func Open(name Name) (*Segment, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping shared memory: %w", err)
 	}
-	return &Segment{Data: data, Name: name, close: func() error { return unix.Munmap(data) }}, nil
+	return newSegment(data, name, func() error { return unix.Munmap(data) }), nil
+}
+
+func newSegment(data []byte, name Name, release func() error) *Segment {
+	return &Segment{Data: data, Name: name, link: []byte(name.path() + "\x00"), close: release}
 }
 
 func mapFile(fd, size int) ([]byte, error) {
 	return unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
-// Orphaned reports whether the process that made the segment has ended, or closed it.
+// Orphaned reports whether the process that made the segment has ended, or closed it. Heartbeats ask
+// that during a solver's loop, so it makes the system call itself: the library's would allocate.
 func (s *Segment) Orphaned() bool {
-	_, err := os.Readlink(s.Name.path())
-	return errors.Is(err, os.ErrNotExist)
+	var target byte
+	_, _, errno := unix.Syscall6(unix.SYS_READLINKAT, 0, uintptr(unsafe.Pointer(&s.link[0])), uintptr(unsafe.Pointer(&target)), 1, 0, 0)
+	return errno == unix.ENOENT
 }
 
 func (n Name) path() string { return fmt.Sprintf("/proc/%d/fd/%d", n.Process, n.File) }

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"os"
+	"runtime"
 	"testing"
 	"unsafe"
 
@@ -62,4 +63,17 @@ func TestWrongNamesAndSizes(t *testing.T) {
 		_, err := Create(size)
 		require.Error(t, err)
 	}
+}
+
+func TestOrphanedFollowsTheCreatorAndAllocatesNothing(t *testing.T) {
+	made := create(t, 4096)
+	opened, err := Open(made.Name)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, opened.Close()) })
+	assert.False(t, opened.Orphaned())
+	if runtime.GOOS == "linux" {
+		assert.Zero(t, testing.AllocsPerRun(10, func() { opened.Orphaned() }))
+	}
+	require.NoError(t, made.Close())
+	assert.True(t, opened.Orphaned())
 }
