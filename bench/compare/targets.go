@@ -66,6 +66,7 @@ var comparisons = []comparison{
 		title: "GPU, unbound, up to 8 MiB", of: gpuProcesses + regular + `/unbound/(\d+KiB|[1-8]MiB)`,
 		measure: speedOf(petscSF), goal: atLeast(1.2),
 	},
+	{title: "GPU, unbound, 128 MiB", of: gpuProcesses + `exchange/ring/unbound/128MiB`, measure: speedOf(petscSF), goal: atLeast(1.3)},
 	{title: "GPU, aware route", of: `cuda \d+ processes aware ` + regular + `/bound/.*`, measure: timeOf(petscSF), goal: atMost(1.05)},
 	{
 		title: "GPU, staged route, 128 MiB", of: `cuda \d+ processes staged ` + regular + `/bound/128MiB`,
@@ -85,6 +86,7 @@ var comparisons = []comparison{
 	{title: "GPU, transposes", of: `cuda \d+ \w+ auto transpose/\w+/bound/.*`, measure: shareOfCopy},
 	{title: "GPU, transposes", of: gpuProcesses + `transpose/\w+/bound/.*`, measure: speedOf(alltoall)},
 	{title: "GPU, transposes", of: gpuProcesses + `transpose/\w+/bound/.*`, measure: speedOf(mirrors)},
+	{title: "GPU, unbound transposes", of: gpuProcesses + `transpose/pencils/unbound/.*`, measure: timeOfMode("a bound one", "bound"), goal: atMost(2.5)},
 	{title: "GPU, sorting pairs", of: gpuAlone + `sort/pairs/.*`, measure: timeOf(cub), goal: atMost(1.5)},
 	{title: "GPU, sorting pairs on several ranks", of: `cuda [2-9] \w+ \w+ sort/pairs/.*`, measure: microseconds},
 

@@ -5,9 +5,10 @@
 # the aware launcher, hosts for that with ranks as NCCL needs them, or none. Ferry's jobs come first, so that the peers compile meanwhile.
 bench_jobs() {
   local n regular='^(exchange/ring|halo/cube)(-compute)?'
-  local exchanges="$regular/.*/(1KiB|128KiB|8MiB)\$|$regular/(bound|basic.*)/128MiB|^exchange/random/.*/(128KiB|8MiB)\$"
+  local exchanges="$regular/.*/(1KiB|128KiB|8MiB)\$|$regular/(bound|basic.*)/128MiB"
+  exchanges+='|^exchange/ring/unbound/128MiB|^exchange/random/.*/(128KiB|8MiB)$'
   local ring='^exchange/ring/bound/(1KiB|128KiB|8MiB|128MiB)$'
-  local transposes='^transpose/(pencils|phase)/(bound|in-place|aware|mirrors)/'
+  local transposes='^transpose/(pencils|phase)/(bound|unbound|in-place|aware|mirrors)/'
   local loops='^task/.*/(8B|1KiB|128KiB|8MiB|48x48x48)$' short_loops='^task/.*/(8B|1KiB|8MiB|48x48x48)$'
   local nccl_loops='^task/ring/(queued|graph)/(1KiB|128KiB|8MiB)$|^task/ring-behind/queued'
 
