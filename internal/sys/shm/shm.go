@@ -17,7 +17,6 @@ type Segment struct {
 	Data []byte
 	Name Name
 
-	link   []byte // on Linux, the path of its maker's descriptor as a C string
 	close  func() error
 	closed atomic.Bool
 }

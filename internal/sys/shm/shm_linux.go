@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -31,12 +32,12 @@ func Create(size int) (*Segment, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making shared memory: %w", err), unix.Close(fd))
 	}
-	return newSegment(data, name, func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }), nil
+	return &Segment{Data: data, Name: name, close: func() error { return errors.Join(unix.Munmap(data), unix.Close(fd)) }}, nil
 }
 
 // Open maps another process's segment.
 func Open(name Name) (*Segment, error) {
-	path := name.path()
+	path := string(name.appendPath(nil))
 	foreign := fmt.Errorf("%s is not the peer's shared memory", path)
 	if target, err := os.Readlink(path); err != nil {
 		return nil, err
@@ -56,11 +57,7 @@ func Open(name Name) (*Segment, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping shared memory: %w", err)
 	}
-	return newSegment(data, name, func() error { return unix.Munmap(data) }), nil
-}
-
-func newSegment(data []byte, name Name, release func() error) *Segment {
-	return &Segment{Data: data, Name: name, link: []byte(name.path() + "\x00"), close: release}
+	return &Segment{Data: data, Name: name, close: func() error { return unix.Munmap(data) }}, nil
 }
 
 func mapFile(fd, size int) ([]byte, error) {
@@ -71,8 +68,13 @@ func mapFile(fd, size int) ([]byte, error) {
 // that during a solver's loop, so it makes the system call itself: the library's would allocate.
 func (s *Segment) Orphaned() bool {
 	var target byte
-	_, _, errno := unix.Syscall6(unix.SYS_READLINKAT, 0, uintptr(unsafe.Pointer(&s.link[0])), uintptr(unsafe.Pointer(&target)), 1, 0, 0)
+	path := append(s.Name.appendPath(make([]byte, 0, 64)), 0)
+	_, _, errno := unix.Syscall6(unix.SYS_READLINKAT, 0, uintptr(unsafe.Pointer(&path[0])), uintptr(unsafe.Pointer(&target)), 1, 0, 0)
 	return errno == unix.ENOENT
 }
 
-func (n Name) path() string { return fmt.Sprintf("/proc/%d/fd/%d", n.Process, n.File) }
+// appendPath appends the path of the maker's descriptor.
+func (n Name) appendPath(b []byte) []byte {
+	b = strconv.AppendInt(append(b, "/proc/"...), n.Process, 10)
+	return strconv.AppendInt(append(b, "/fd/"...), n.File, 10)
+}
