@@ -13,20 +13,13 @@ import (
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
 	"github.com/ferrycomm/ferry/distributor"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
+	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/op"
 )
 
 // withoutLauncher skips a test that calls Run with goroutine ranks in mind.
-func withoutLauncher(t *testing.T) {
-	t.Helper()
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("this test needs goroutine ranks")
-	}
-}
-
 func TestTheLoggerGetsTheDecisionsOfItsLevel(t *testing.T) {
-	withoutLauncher(t)
+	ranktest.SkipUnderLauncher(t)
 	const chosen = `msg="route chosen" rank=1 from=0 bytes=80000 bound=`
 	for level, unbound := range map[slog.Level]int{slog.LevelInfo: 0, slog.LevelDebug: 1} {
 		var log bytes.Buffer
@@ -50,7 +43,7 @@ func TestTheLoggerGetsTheDecisionsOfItsLevel(t *testing.T) {
 }
 
 func TestWrongVariablesAreRefusedByName(t *testing.T) {
-	withoutLauncher(t)
+	ranktest.SkipUnderLauncher(t)
 	for variable, value := range map[string]string{"FERRY_LOG": "loud", "FERRY_CHECK": "2", "FERRY_TIMEOUT": "-1"} {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv(variable, value)

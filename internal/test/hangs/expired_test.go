@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ferrycomm/ferry/comm"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
 	"github.com/ferrycomm/ferry/internal/sys/spin"
 	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/test/testkit"
@@ -45,9 +44,7 @@ func TestAnExpiredWaitNamesItsCallAndItsPeers(t *testing.T) {
 // onGoroutines runs ranks on the CPU, for a test whose ranks share variables or end in an error.
 func onGoroutines(t *testing.T, ranks int, body func(context.Context, *comm.Comm) error) error {
 	t.Helper()
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("this test needs goroutine ranks")
-	}
+	ranktest.SkipUnderLauncher(t)
 	t.Cleanup(func() { spin.SetLimit(0) })
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

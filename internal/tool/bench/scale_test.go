@@ -10,14 +10,12 @@ import (
 
 	"github.com/ferrycomm/ferry/buffers"
 	"github.com/ferrycomm/ferry/comm"
-	"github.com/ferrycomm/ferry/internal/sys/mpi"
+	"github.com/ferrycomm/ferry/internal/test/ranktest"
 	"github.com/ferrycomm/ferry/internal/tool/scale"
 )
 
 func TestARanksCostsBarelyGrowWithTheRanks(t *testing.T) {
-	if _, launched := mpi.Launcher(); launched {
-		t.Skip("makes its own ranks")
-	}
+	ranktest.SkipUnderLauncher(t)
 	few, factor := 160, 2
 	if testing.Short() {
 		few, factor = 30, 4
